@@ -1,0 +1,88 @@
+//! Block requests, from `block_rq_insert` or `block_rq_issue` to
+//! `block_rq_complete`. A request that `block_rq_merge` absorbs never completes.
+
+use aya_ebpf::{macros::raw_tracepoint, programs::RawTracePointContext};
+use foreshock_ebpf::{ABSENT, Account, LATENCY_BOUNDS_NS, Measure, Span, SpanKey, disk_number};
+
+use crate::{
+    kernel::{self, Address, offset},
+    spans,
+};
+
+#[raw_tracepoint]
+fn request_begin(ctx: RawTracePointContext) -> u32 {
+    begin(Address(ctx.arg(0)));
+    0
+}
+
+/// Before 5.10.137 the request follows a queue argument.
+#[raw_tracepoint]
+fn request_begin_after_queue(ctx: RawTracePointContext) -> u32 {
+    begin(Address(ctx.arg(1)));
+    0
+}
+
+#[raw_tracepoint]
+fn request_merge(ctx: RawTracePointContext) -> u32 {
+    spans::discard(SpanKey::request(ctx.arg(0)));
+    0
+}
+
+#[raw_tracepoint]
+fn request_merge_after_queue(ctx: RawTracePointContext) -> u32 {
+    spans::discard(SpanKey::request(ctx.arg(1)));
+    0
+}
+
+#[raw_tracepoint]
+fn request_end(ctx: RawTracePointContext) -> u32 {
+    let request = Address(ctx.arg(0));
+    let partial = ctx.arg::<u32>(2) < request.read(offset!(request_bytes_left));
+    if !partial && let Some((account, nanos)) = spans::close(SpanKey::request(request.0)) {
+        let bucket = LATENCY_BOUNDS_NS.iter().filter(|&&bound| nanos > bound).count();
+        spans::charge(
+            Account { measure: Measure::LATENCY, owner: bucket as u64, ..account },
+            nanos,
+        );
+    }
+    0
+}
+
+#[inline(always)]
+pub fn is_in_flight(span: &Span) -> bool {
+    let request = Address(span.subject);
+    let started_ns: u64 = request.read(offset!(request_start_ns));
+    // Addresses are reused, and a merge can only make the start earlier.
+    request.read::<u32>(offset!(request_ref)) != 0 && started_ns <= span.since_ns
+}
+
+#[inline(always)]
+fn begin(request: Address) {
+    let key = SpanKey::request(request.0);
+    // The start that diskstats uses. It is 0 where the disk keeps no statistics.
+    let since_ns = match request.read(offset!(request_start_ns)) {
+        0 => kernel::now_ns(),
+        started_ns => started_ns,
+    };
+    if spans::get(key).is_some_and(|span| span.since_ns == since_ns) {
+        return;
+    }
+    let disk = match offset!(request_disk) {
+        ABSENT => request.follow(offset!(request_queue)).follow(offset!(queue_disk)),
+        field => request.follow(field),
+    };
+    // Commands to a controller, such as NVMe's admin queue, can last for ever.
+    if disk.0 == 0 {
+        return;
+    }
+    // The running task is often a worker. A flush has no bio, and so no owner.
+    let owner = request
+        .follow(offset!(request_bio))
+        .follow(offset!(bio_blkg))
+        .follow(offset!(blkg_blkcg))
+        .follow(offset!(blkcg_cgroup))
+        .cgroup_id();
+    let detail = disk_number(disk.read(offset!(disk_major)), disk.read(offset!(disk_minor)));
+    let account = Account { measure: Measure::REQUEST, owner, detail };
+    spans::open(key, Span { account, since_ns, subject: request.0 });
+}

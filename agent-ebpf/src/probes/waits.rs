@@ -1,0 +1,71 @@
+//! D state, from `sched_switch` to `sched_wakeup`.
+//!
+//! `sched_waking` can come before the switch and leave a wait open for ever, and
+//! the switch back in would add the time on the run queue.
+
+use aya_ebpf::{macros::raw_tracepoint, programs::RawTracePointContext};
+use foreshock_ebpf::{Account, Measure, Span, SpanKey};
+
+use crate::{
+    kernel::{self, Address, offset},
+    spans,
+};
+
+const TASK_UNINTERRUPTIBLE: u32 = 0x2;
+const TASK_NOLOAD: u32 = 0x400;
+const PF_MEMALLOC: u32 = 0x800;
+/// Marks a paused container before 6.1. Later it is unused or marks kcompactd.
+const PF_FROZEN: u32 = 0x1_0000;
+
+#[raw_tracepoint]
+fn wait_begin(ctx: RawTracePointContext) -> u32 {
+    let preempted = ctx.arg::<u64>(0) != 0;
+    let task = Address(ctx.arg(1));
+    if preempted || !in_d_state(task) {
+        return 0;
+    }
+    let flags: u32 = task.read(offset!(task_flags));
+    if flags & PF_FROZEN != 0 {
+        return 0;
+    }
+    // A refault is both a memory stall and iowait; memory is the cause.
+    let measure = if flags & PF_MEMALLOC != 0 || task.bit(offset!(task_in_memstall_bit)) {
+        Measure::WAIT_MEMORY
+    } else if task.bit(offset!(task_in_iowait_bit)) {
+        Measure::WAIT_IO
+    } else {
+        Measure::WAIT_OTHER
+    };
+    let span = Span {
+        account: Account { measure, owner: task.task_cgroup_id(), detail: 0 },
+        since_ns: kernel::now_ns(),
+        subject: task.0,
+    };
+    spans::open(key_of(task), span);
+    0
+}
+
+#[raw_tracepoint]
+fn wait_end(ctx: RawTracePointContext) -> u32 {
+    spans::close(key_of(Address(ctx.arg(0))));
+    0
+}
+
+#[inline(always)]
+pub fn is_waiting(key: SpanKey, span: &Span) -> bool {
+    let task = Address(span.subject);
+    task.0 == 0 || (key_of(task) == key && in_d_state(task))
+}
+
+#[inline(always)]
+fn key_of(task: Address) -> SpanKey {
+    SpanKey::wait(task.read(offset!(task_pid)))
+}
+
+/// The load average's test. It reads the task because the tracepoint's own state
+/// argument is missing on 5.10, and stale on 6.1 after a fatal signal.
+#[inline(always)]
+fn in_d_state(task: Address) -> bool {
+    let state: u32 = task.read(offset!(task_state));
+    state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD) == TASK_UNINTERRUPTIBLE
+}

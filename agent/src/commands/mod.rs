@@ -1,0 +1,45 @@
+//! The command line.
+
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, error::ErrorKind};
+
+/// Warns before a Linux or Kubernetes node locks up, and names the workload.
+#[derive(Parser)]
+#[command(name = "foreshock", version)]
+enum Command {
+    /// Run the agent
+    Run(run::Options),
+}
+
+pub fn main() -> ExitCode {
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(error)
+            if !error.use_stderr()
+                || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
+        {
+            error.exit()
+        }
+        Err(error) => {
+            // One line, since it may be all that a crash-looping pod's log shows.
+            let text = error.to_string();
+            let lines = text
+                .lines()
+                .map(str::trim)
+                .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+            let cause = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("; ");
+            eprintln!("foreshock: {} (see --help)", cause.trim_start_matches("error: "));
+            return ExitCode::from(2);
+        }
+    };
+    let result = match command {
+        Command::Run(options) => run::run(options),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("foreshock: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,95 @@
+//! `foreshock run`: starts the agent's parts in order, and stops on a signal.
+
+use std::{
+    net::{SocketAddr, TcpListener, ToSocketAddrs},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use clap::builder::BoolishValueParser;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::{info, warn};
+
+use crate::{
+    outputs::{http, log},
+    resident,
+    sampler::Sampler,
+    sources::{Host, Sources},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where to serve HTTP; `:PORT` means every IPv4 address
+    #[arg(long, env = "FORESHOCK_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9747", value_parser = address)]
+    listen: SocketAddr,
+
+    /// Where the host's proc, sys and var/log are
+    #[arg(long, env = "FORESHOCK_HOST_ROOT", value_name = "DIR", default_value = "/")]
+    host_root: PathBuf,
+
+    /// Work from procfs and cgroupfs alone
+    #[arg(long, env = "FORESHOCK_NO_EBPF", value_parser = BoolishValueParser::new())]
+    no_ebpf: bool,
+
+    /// How many workloads get series of their own; the rest fold into `other`
+    #[arg(long, env = "FORESHOCK_MAX_CGROUPS", value_name = "N", default_value_t = 50)]
+    max_cgroups: usize,
+
+    /// How log lines are written to standard error
+    #[arg(
+        long,
+        env = "FORESHOCK_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    log_format: log::Format,
+
+    /// The least level that is logged: error, warn or info
+    #[arg(long, env = "FORESHOCK_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: tracing::Level,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let full = if text.starts_with(':') { &format!("0.0.0.0{text}") } else { text };
+    let resolved = full.to_socket_addrs().ok().and_then(|addresses| addresses.min());
+    resolved.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:9747".to_owned())
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    resident::prepare();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let _context = runtime.enter();
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+
+    let listener = TcpListener::bind(options.listen).with_context(|| {
+        format!("cannot listen on {}; choose another address with --listen", options.listen)
+    })?;
+    listener.set_nonblocking(true)?;
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+
+    let locked = resident::lock_code();
+    let host = Host::open(&options.host_root, !options.no_ebpf)?;
+    resident::lock_heap();
+
+    let _flush = log::start(options.log_format, options.log_level);
+    let address = listener.local_addr()?;
+    info!(version = env!("CARGO_PKG_VERSION"), %address, "serving /metrics, /status and /healthz");
+    if let Err(error) = locked {
+        warn!(problem = format!("{error:#}"), "memory is not locked");
+    }
+    let latest = Sampler::new(Sources::start(host)?, options.max_cgroups).spawn()?;
+
+    runtime.block_on(async {
+        tokio::select! {
+            () = http::serve(listener, latest) => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    });
+    info!("stopping");
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,107 @@
+//! Memory that workloads share, and how much of it is left.
+
+use std::sync::Arc;
+
+use crate::{
+    detectors::blame::rank,
+    history::{History, Horizon, Part},
+    sample::{Counter, Role, Workload},
+    units::Bytes,
+};
+
+/// Reading back less than this explains no stall: a slow disk still does 32 reads a second.
+const LEAST_PAGING: Bytes = Bytes::kib(128);
+
+/// A workload that is stalled for less of its time is not harmed.
+const HARMED: f64 = 0.1;
+
+/// The node, or a limit that pods share. Each is a cliff.
+#[derive(Clone, Copy, Debug)]
+pub struct Pool {
+    /// The part at its top.
+    pub top: usize,
+    pub capacity: Bytes,
+    /// Free memory and cold cache: what can go before anyone's working set does.
+    pub spare: Bytes,
+    /// `spare`, and the swap that is free.
+    pub headroom: Bytes,
+    /// The headroom if all cache that has not yet caused refaults turns out cold.
+    pub best_case: Bytes,
+    /// Reclaim is at work in it.
+    pub is_short: bool,
+}
+
+impl Pool {
+    /// The node comes first.
+    pub fn all(history: &History) -> impl Iterator<Item = Self> {
+        let swap_free = history.memory.map_or(Bytes::ZERO, |memory| memory.swap_free);
+        history.parts.iter().enumerate().filter_map(move |(top, part)| {
+            let (capacity, free, cache, is_short);
+            if top == 0 {
+                let memory = history.memory?;
+                // As in MemAvailable, only half of the kernel's caches is counted on.
+                let unused = memory.free + memory.shrinkable * 0.5;
+                (capacity, cache) = (memory.total, memory.holdings.cache);
+                free = unused.0 as i64 - memory.reserve.unwrap_or_default().0 as i64;
+                is_short = history.reclaim.over(Horizon::Now) > LEAST_PAGING.0 as f64;
+            } else {
+                capacity =
+                    part.cgroup.limit.filter(|_| part.cgroup.place.role == Role::PodGroup)?;
+                let usage = part.cgroup.usage?;
+                cache = part.subtree.holdings.cache.min(usage);
+                free = (capacity - usage).0 as i64;
+                is_short = usage >= capacity * 0.97;
+            }
+            let beside = |in_use: Bytes| Bytes((cache - in_use).0.saturating_add_signed(free));
+            let spare = beside(part.subtree.hot);
+            let best_case = beside(part.subtree.proven_hot).max(spare) + swap_free;
+            Some(Self { top, capacity, spare, headroom: spare + swap_free, best_case, is_short })
+        })
+    }
+
+    pub fn is_node(&self) -> bool {
+        self.top == 0
+    }
+
+    /// What it is called in a sentence.
+    pub fn name(&self, history: &History) -> String {
+        match self.is_node() {
+            true => "the node".to_owned(),
+            false => {
+                format!("the pods' shared limit on {}", history.parts[self.top].workload().cgroup)
+            }
+        }
+    }
+
+    /// The workloads that stall because the pool is short, the worst first.
+    pub fn harmed(&self, history: &History, horizon: Horizon) -> Vec<(Arc<Workload>, f64)> {
+        if !self.is_short {
+            return Vec::new();
+        }
+        let stalled = history.subtree(self.top).filter(|(_, part)| !part.is_idle());
+        let innocent = stalled.filter(|&(index, _)| !is_at_own_limit(history, index));
+        let mut harmed = rank(innocent.map(|(_, part)| (part, memory_stall(part, horizon))));
+        harmed.retain(|(_, stalled)| *stalled >= HARMED);
+        harmed
+    }
+}
+
+/// Stalls at a workload's own limit are its own trouble.
+fn is_at_own_limit(history: &History, index: usize) -> bool {
+    history.lineage(index).any(|(_, part)| {
+        part.has_private_limit() && part.cgroup.usage >= part.cgroup.limit.map(|limit| limit * 0.95)
+    })
+}
+
+/// The measures overlap, so the largest counts and not their sum.
+fn memory_stall(part: &Part, horizon: Horizon) -> f64 {
+    let rate = |counter| part.rate(counter, horizon);
+    // Without PSI the kernel does not mark a wait for a refault. Its company does.
+    let unmarked = match part.paging_in(horizon) >= LEAST_PAGING.0 as f64 {
+        true => rate(Counter::WaitIo) + rate(Counter::WaitUnknown),
+        false => 0.0,
+    };
+    (rate(Counter::WaitMemory) + unmarked)
+        .max(rate(Counter::ReclaimNode))
+        .max(rate(Counter::PressureMemory))
+}

@@ -1,0 +1,114 @@
+//! Detectors turn the history into findings. They do no IO, read no clock and keep
+//! no state; the tracker in `incidents` makes stable warnings of what they find.
+
+mod blame;
+pub mod memory;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use serde::{Serialize, Serializer};
+
+use crate::{history::History, sample::Workload};
+
+const DETECTORS: &[fn(&History) -> Option<Finding>] =
+    &[memory::exhaustion::detect, memory::thrash::detect];
+
+pub fn detect(history: &History) -> Vec<Finding> {
+    DETECTORS.iter().filter_map(|detector| detector(history)).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    MemoryExhaustion,
+    MemoryThrash,
+}
+
+impl Kind {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::MemoryExhaustion => "memory_exhaustion",
+            Self::MemoryThrash => "memory_thrash",
+        }
+    }
+
+    /// Whether trouble of this kind is what `cause` leads to.
+    pub const fn follows_from(self, cause: Self) -> bool {
+        matches!(
+            (cause, self),
+            (Self::MemoryExhaustion, Self::MemoryThrash)
+                | (Self::MemoryThrash, Self::MemoryExhaustion)
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub const ALL: [Self; 3] = [Self::Info, Self::Warning, Self::Critical];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+macro_rules! shown_by_name {
+    ($($type:ty),*) => {$(
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.name())
+            }
+        }
+    )*};
+}
+shown_by_name!(Kind, Severity);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    /// Zero if the stall is here, and `None` if none is forecast.
+    #[serde(rename = "seconds_to_stall", serialize_with = "whole_seconds")]
+    pub time_to_stall: Option<Duration>,
+    /// The workload behind more than half of the cause.
+    pub culprit: Option<Arc<Workload>>,
+    /// The other workloads behind it, the largest first.
+    pub contributors: Vec<Contributor>,
+    pub victims: Vec<Victim>,
+    pub summary: String,
+    pub advice: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Contributor {
+    #[serde(flatten)]
+    pub workload: Arc<Workload>,
+    /// Its part of the cause, from 0 to 1.
+    pub share: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Victim {
+    #[serde(flatten)]
+    pub workload: Arc<Workload>,
+    /// Seconds stalled per second, summed over its threads.
+    pub stalled: f64,
+}
+
+fn whole_seconds<S: Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.as_secs()).serialize(serializer)
+}

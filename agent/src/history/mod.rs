@@ -1,0 +1,146 @@
+//! What the detectors know: the last sample, smoothed rates, and memory over time.
+//! Its size is fixed for each cgroup.
+
+mod part;
+mod rates;
+mod series;
+
+use std::time::Duration;
+
+pub use part::Part;
+use part::Totals;
+pub use rates::Horizon;
+use rates::{Rate, Weights};
+use rustc_hash::FxHashMap;
+pub use series::{Rise, Series, Window};
+
+use crate::{
+    sample::{Counter, Memory, Paging, Role, Sample},
+    units::{Bytes, Uptime},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    pub at: Uptime,
+    pub memory: Option<Memory>,
+    paging: Paging,
+    /// Bytes a second that the node reclaims because it is short.
+    pub reclaim: Rate,
+    /// Bytes a second that come back as refaults or from swap.
+    pub paging_in: Rate,
+    /// One for each cgroup, in the sample's order. The first is the root.
+    pub parts: Vec<Part>,
+}
+
+impl History {
+    pub fn record(&mut self, sample: &Sample) {
+        let is_first = self.parts.is_empty();
+        let weights =
+            Weights::after(if is_first { Duration::ZERO } else { sample.at.since(self.at) });
+        let gain = |total: fn(&Paging) -> Option<Bytes>| {
+            total(&sample.paging)
+                .zip(total(&self.paging))
+                .map_or(Bytes::ZERO, |(now, before)| now - before)
+        };
+        let reclaimed = gain(|paging| paging.reclaimed);
+        let paged_in = gain(|paging| paging.refaulted) + gain(|paging| paging.swapped_in);
+        for (rate, gain) in [(&mut self.reclaim, reclaimed), (&mut self.paging_in, paged_in)] {
+            rate.measure(gain.0 as f64, weights.elapsed);
+            rate.advance(weights);
+        }
+        (self.at, self.memory, self.paging) = (sample.at, sample.memory, sample.paging);
+
+        self.align(sample);
+        for (part, cgroup) in self.parts.iter_mut().zip(&sample.cgroups) {
+            part.count(cgroup, sample.at, weights);
+        }
+        self.record_memory(paged_in);
+    }
+
+    pub fn subtree(&self, index: usize) -> impl Iterator<Item = (usize, &Part)> {
+        (index..).zip(&self.parts[index..self.parts[index].end])
+    }
+
+    /// The part itself, then its parent, and so on up to the root.
+    pub fn lineage(&self, index: usize) -> impl Iterator<Item = (usize, &Part)> {
+        std::iter::successors(Some(index), |&index| self.parts[index].parent)
+            .map(|index| (index, &self.parts[index]))
+    }
+
+    /// Gives each of the sample's cgroups its part, and drops the parts of the dead.
+    fn align(&mut self, sample: &Sample) {
+        let same = |(part, cgroup): (&Part, &crate::sample::Cgroup)| {
+            part.cgroup.place.id == cgroup.place.id
+        };
+        if self.parts.len() == sample.cgroups.len()
+            && self.parts.iter().zip(&sample.cgroups).all(same)
+        {
+            return;
+        }
+        let old = std::mem::take(&mut self.parts);
+        let mut old: FxHashMap<_, _> =
+            old.into_iter().map(|part| (part.cgroup.place.id, part)).collect();
+        self.parts.reserve_exact(sample.cgroups.len());
+        let mut ancestors: Vec<usize> = Vec::new();
+        for (index, cgroup) in sample.cgroups.iter().enumerate() {
+            let part = old
+                .remove(&cgroup.place.id)
+                .unwrap_or_else(|| Part { first_seen: sample.at, ..Part::default() });
+            ancestors.truncate(usize::from(cgroup.place.depth).max(1));
+            self.parts.push(Part { parent: ancestors.last().copied(), ..part });
+            ancestors.push(index);
+            ancestors.iter().for_each(|&ancestor| self.parts[ancestor].end = index + 1);
+        }
+    }
+
+    fn record_memory(&mut self, node_paged_in: Bytes) {
+        let node_is_short = self.reclaim.over(Horizon::Now) > 0.0;
+        let mut squeezed = vec![node_is_short; self.parts.len()];
+        for (index, part) in self.parts.iter_mut().enumerate() {
+            let at_limit =
+                part.cgroup.limit.is_some_and(|limit| part.cgroup.usage >= Some(limit * 0.97));
+            squeezed[index] |= at_limit || part.parent.is_some_and(|parent| squeezed[parent]);
+            part.subtree = Totals::default();
+        }
+
+        // Children come after their parents, so this order has their sums ready.
+        let mut top_level_usage = Bytes::ZERO;
+        for index in (0..self.parts.len()).rev() {
+            let part = &mut self.parts[index];
+            let own = match part.parent {
+                Some(_) => part.cgroup.detail.map(|detail| detail.own),
+                None => self.memory.map(|memory| {
+                    memory.holdings.outside(
+                        part.subtree.holdings,
+                        memory.total - memory.free - top_level_usage,
+                    )
+                }),
+            };
+            if let Some(own) = own {
+                let refaulted =
+                    part.gained.get(Counter::RefaultedBytes).map_or(node_paged_in, Bytes);
+                part.hold(own, self.at, refaulted, squeezed[index]);
+            }
+            part.subtree.add(part.own_totals());
+
+            let held = match part.parent {
+                None => self.memory.map(|memory| memory.holdings.held()),
+                _ => {
+                    (part.cgroup.place.role == Role::PodGroup).then(|| part.subtree.holdings.held())
+                }
+            };
+            if let Some(held) = held {
+                part.subtree_held
+                    .get_or_insert_with(|| Series::flat(self.at, held))
+                    .record(self.at, held);
+            }
+            if let Some(parent) = part.parent {
+                if parent == 0 {
+                    top_level_usage += part.cgroup.usage.unwrap_or_default();
+                }
+                let totals = part.subtree;
+                self.parts[parent].subtree.add(totals);
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! What is remembered of one cgroup.
+
+use std::time::Duration;
+
+use super::{
+    rates::{Horizon, Rate, Weights},
+    series::Series,
+};
+use crate::{
+    sample::{Cgroup, Counter, Counters, Holdings, Role, Workload},
+    units::{Bytes, Uptime},
+};
+
+/// A workload that has not grown for this long has finished starting.
+const LEVEL_SECONDS: usize = 20;
+
+/// After this long it counts as established, whether or not it ever levelled off.
+const LONGEST_START: Duration = Duration::from_secs(300);
+
+/// For each byte of warm cache that reclaim took without a refault, this many more
+/// are taken to be cold as well.
+const COLD_PER_PROOF: f64 = 4.0;
+
+/// A reading of the seldom-read counters says nothing about the time after this.
+const READING_LASTS: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Part {
+    /// As of the last sample.
+    pub cgroup: Cgroup,
+    /// What it holds outside its children. Zero until it is first read.
+    pub own: Holdings,
+    /// `own.held()` over time. Its start-up is forgotten once it has levelled off.
+    pub held: Option<Series>,
+    /// For the root and for groups of pods: what the whole subtree holds over time.
+    pub subtree_held: Option<Series>,
+    /// It is past its start-up.
+    pub established: bool,
+    pub(super) first_seen: Uptime,
+    /// Warm cache that reclaim took and that nobody asked for again.
+    pub(super) proven_cold: Bytes,
+    pub(super) rates: [Rate; Counter::COUNT],
+
+    // The rest follows from the last sample.
+    /// What the counters gained in it.
+    pub gained: Counters,
+    pub parent: Option<usize>,
+    /// Its subtree is the parts from itself up to this index.
+    pub end: usize,
+    pub subtree: Totals,
+}
+
+/// Sums over a subtree.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub holdings: Holdings,
+    /// The cache that is expected to be in use.
+    pub hot: Bytes,
+    /// The cache that refaults have shown to be in use.
+    pub proven_hot: Bytes,
+}
+
+impl Part {
+    pub fn workload(&self) -> &std::sync::Arc<Workload> {
+        &self.cgroup.place.workload
+    }
+
+    pub fn rate(&self, counter: Counter, horizon: Horizon) -> f64 {
+        self.rates[counter as usize].over(horizon)
+    }
+
+    /// Bytes a second that it had to read back in. Major faults cover swap, and
+    /// kernels that count no refaults.
+    pub fn paging_in(&self, horizon: Horizon) -> f64 {
+        self.rate(Counter::RefaultedBytes, horizon)
+            .max(self.rate(Counter::MajorFaults, horizon) * 4096.0)
+    }
+
+    /// Whether all its rates are zero.
+    pub fn is_idle(&self) -> bool {
+        self.rates.iter().all(|rate| rate.is_zero())
+    }
+
+    /// Whether its limit is its workload's alone.
+    pub fn has_private_limit(&self) -> bool {
+        self.cgroup.limit.is_some() && self.cgroup.place.role != Role::PodGroup
+    }
+
+    pub(super) fn count(&mut self, cgroup: &Cgroup, now: Uptime, weights: Weights) {
+        self.gained = cgroup.counters.since(&self.cgroup.counters);
+        let read_at =
+            |cgroup: &Cgroup| cgroup.detail.map_or(self.first_seen, |detail| detail.read_at);
+        let between_readings = read_at(cgroup).since(read_at(&self.cgroup));
+        let reading_is_old = now.since(read_at(cgroup)) > READING_LASTS;
+        self.cgroup.clone_from(cgroup);
+        if self.gained.is_zero() && self.is_idle() {
+            return;
+        }
+        for (counter, rate) in Counter::ALL.into_iter().zip(&mut self.rates) {
+            let gain = self.gained.get(counter).unwrap_or(0) as f64 / counter.steps_per_unit();
+            let seldom = counter.is_read_seldom() && !reading_is_old;
+            rate.measure(gain, if seldom { between_readings } else { weights.elapsed });
+            rate.advance(weights);
+        }
+    }
+
+    /// `refaulted` is what it read back in since the last call, and `squeezed` says
+    /// that reclaim has been at work on it.
+    pub(super) fn hold(&mut self, own: Holdings, now: Uptime, refaulted: Bytes, squeezed: bool) {
+        let before = std::mem::replace(&mut self.own, own);
+        if squeezed {
+            self.proven_cold += (before.warm() - own.warm()).min(before.cache - own.cache);
+        }
+        self.proven_cold =
+            self.proven_cold - (own.warm() - before.warm()) - refaulted * COLD_PER_PROOF;
+
+        // Before its birth it held nothing. What an older one held is not known.
+        let age = now.since(self.cgroup.place.born);
+        let was_born_in_sight = self.cgroup.place.born >= self.first_seen;
+        let start = if was_born_in_sight { Bytes::ZERO } else { own.held() };
+        let held = self
+            .held
+            .get_or_insert_with(|| Series::flat(Uptime(now.0.saturating_sub(1000)), start));
+        held.record(now, own.held());
+
+        if self.established || age >= LONGEST_START {
+            self.established = true;
+        } else if now.since(self.first_seen).as_secs() > LEVEL_SECONDS as u64 {
+            // Level means a tenth of the pace at which it has grown so far.
+            let slack =
+                Bytes::mib(1).max(own.held() * (0.1 * LEVEL_SECONDS as f64 / age.as_secs_f64()));
+            let peak = held.recent_peak(0..LEVEL_SECONDS);
+            if peak <= held.recent_peak(LEVEL_SECONDS..2 * LEVEL_SECONDS) + slack {
+                self.established = true;
+                *held = Series::flat(now, peak);
+            }
+        }
+    }
+
+    pub(super) fn own_totals(&self) -> Totals {
+        let warm = self.own.warm();
+        let refaults = self.paging_in(Horizon::Lasting) > warm.0 as f64 / 1000.0;
+        Totals {
+            holdings: self.own,
+            hot: warm - self.proven_cold * COLD_PER_PROOF,
+            proven_hot: if refaults { warm } else { Bytes::ZERO },
+        }
+    }
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, other: Self) {
+        self.holdings = self.holdings.plus(other.holdings);
+        self.hot += other.hot;
+        self.proven_hot += other.proven_hot;
+    }
+}

@@ -1,0 +1,172 @@
+//! An amount of memory over time, from seconds to days, in a fixed 1.3 KiB.
+//!
+//! Each tier keeps the peak of each of its last 40 steps, and its steps are four
+//! times as long as those of the tier before. Peaks, because it is the top of a
+//! garbage collector's sawtooth that reaches the cliff.
+
+use std::time::Duration;
+
+use crate::units::{ByteRate, Bytes, Uptime};
+
+const TIERS: usize = 8;
+const STEPS: usize = 40;
+const GRAIN: Bytes = Bytes::kib(64);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    second: u64,
+    latest: u32,
+    /// Rings, in grains.
+    peaks: Box<[[u32; STEPS]; TIERS]>,
+}
+
+/// A stretch of time that ends now.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    tier: usize,
+    steps_per_quarter: usize,
+}
+
+impl Window {
+    /// From 4 s to 6 days, each twice the one before. So for any rise there is one
+    /// that holds all of it, and whose second half lies within it.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let shortest = [1, 2].map(|steps_per_quarter| Self { tier: 0, steps_per_quarter });
+        let rest = (0..TIERS)
+            .flat_map(|tier| [4, 8].map(|steps_per_quarter| Self { tier, steps_per_quarter }));
+        shortest.into_iter().chain(rest)
+    }
+
+    pub fn length(self) -> Duration {
+        Duration::from_secs(4 * self.steps_per_quarter as u64 * step_seconds(self.tier))
+    }
+}
+
+/// How a series moved over a window.
+#[derive(Clone, Copy, Debug)]
+pub struct Rise {
+    /// The peak of the last quarter.
+    pub peak: Bytes,
+    /// From the peak before the window to `peak`.
+    pub grown: Bytes,
+    /// Over the second half.
+    pub rate: ByteRate,
+    /// Both of the last two quarters have their part in the rate, and the series
+    /// has not fallen back. A step has not, and neither has growth that has ended.
+    pub is_going: bool,
+}
+
+const fn step_seconds(tier: usize) -> u64 {
+    1 << (2 * tier)
+}
+
+fn grains(amount: Bytes) -> u32 {
+    (amount.0 / GRAIN.0).try_into().unwrap_or(u32::MAX)
+}
+
+fn bytes(grains: u32) -> Bytes {
+    Bytes(u64::from(grains) * GRAIN.0)
+}
+
+impl Series {
+    /// A series that has always been at `level`.
+    pub fn flat(at: Uptime, level: Bytes) -> Self {
+        let latest = grains(level);
+        Self { second: at.as_secs(), latest, peaks: Box::new([[latest; STEPS]; TIERS]) }
+    }
+
+    pub fn record(&mut self, at: Uptime, amount: Bytes) {
+        let (second, value) = (at.as_secs().max(self.second), grains(amount));
+        for (tier, ring) in self.peaks.iter_mut().enumerate() {
+            let (last, step) = (self.second >> (2 * tier), second >> (2 * tier));
+            // In steps without a sample, nothing is known to have changed.
+            for skipped in (last + 1..step).take(STEPS) {
+                ring[skipped as usize % STEPS] = self.latest;
+            }
+            let peak = &mut ring[step as usize % STEPS];
+            *peak = if step == last { value.max(*peak) } else { value };
+        }
+        (self.second, self.latest) = (second, value);
+    }
+
+    pub fn latest(&self) -> Bytes {
+        bytes(self.latest)
+    }
+
+    /// The highest value between so many seconds ago, within the last 40.
+    pub fn recent_peak(&self, seconds_ago: std::ops::Range<usize>) -> Bytes {
+        bytes(self.back(0, seconds_ago).max().unwrap_or(self.latest))
+    }
+
+    /// How far it is above the lowest point of the window.
+    pub fn above_trough(&self, window: Window) -> Bytes {
+        let quarter = window.steps_per_quarter;
+        let peak = self.back(window.tier, 0..quarter).max().unwrap_or(0);
+        bytes(peak) - bytes(self.back(window.tier, 0..4 * quarter + 1).min().unwrap_or(0))
+    }
+
+    /// The highest value that it remembers from before the window.
+    pub fn earlier_peak(&self, window: Window) -> Bytes {
+        let seconds = window.length().as_secs();
+        let older =
+            |tier| self.back(tier, seconds.div_ceil(step_seconds(tier)) as usize + 1..STEPS);
+        bytes((window.tier..TIERS).flat_map(older).max().unwrap_or(0))
+    }
+
+    pub fn rise(&self, window: Window) -> Rise {
+        let Window { tier, steps_per_quarter: steps } = window;
+        let quarter = |back: usize| {
+            bytes(self.back(tier, back * steps..(back + 1) * steps).max().unwrap_or(0))
+        };
+        let (peak, third, second, before) = (quarter(0), quarter(1), quarter(2), quarter(4));
+        // The newest step is still filling.
+        let step = step_seconds(tier);
+        let half = Duration::from_secs((2 * steps as u64 - 1) * step + self.second % step + 1);
+        let (gain, grown) = (peak - second, peak - before);
+        let is_going = gain > Bytes::ZERO
+            && peak - third >= gain * 0.25
+            && third - second >= gain * 0.25
+            && self.latest() > peak - grown * 0.9;
+        Rise { peak, grown, rate: gain.per(half), is_going }
+    }
+
+    fn back(&self, tier: usize, steps_ago: std::ops::Range<usize>) -> impl Iterator<Item = u32> {
+        let newest = (self.second >> (2 * tier)) as usize % STEPS;
+        steps_ago.map(move |ago| self.peaks[tier][(newest + STEPS - ago) % STEPS])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn series(start: u64, seconds: u64, step: usize, mib: impl Fn(u64) -> u64) -> Series {
+        let mut series = Series::flat(Uptime::from_secs(start), Bytes::mib(mib(0)));
+        for second in (0..=seconds).rev().step_by(step).collect::<Vec<_>>().into_iter().rev() {
+            series.record(Uptime::from_secs(start + second), Bytes::mib(mib(second)));
+        }
+        series
+    }
+
+    proptest! {
+        #![proptest_config(proptest::test_runner::Config { cases: 64, ..crate::seeded() })]
+        #[test]
+        fn some_window_has_the_rate_and_the_whole_of_a_steady_rise(start in 0..1_000_000u64, seconds in 4..6000u64) {
+            let series = series(start, seconds, 1, |second| 100 + 2 * second);
+            let found = Window::all().map(|window| series.rise(window)).any(|rise| {
+                rise.is_going
+                    && rise.grown == Bytes::mib(2 * seconds)
+                    && (rise.rate.0 / Bytes::mib(2).0 as f64 - 1.0).abs() < 0.13
+            });
+            prop_assert!(found);
+        }
+
+        #[test]
+        fn a_step_is_never_going(start in 0..1_000_000u64, ago in 0..3000u64, every in 1..11usize) {
+            let series = series(start, 3000, every, |second| if second + ago > 3000 { 900 } else { 100 });
+            prop_assert!(Window::all().all(|window| !series.rise(window).is_going));
+        }
+    }
+}

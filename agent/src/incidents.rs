@@ -1,0 +1,232 @@
+//! Turns findings, which come and go with every sample, into stable warnings.
+//!
+//! One cause gives one warning. It rises at once and falls slowly. From `warning`
+//! up, its kind and culprit are fixed, because Alertmanager would take a change of
+//! either for a new alert.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{
+    detectors::{Finding, Severity},
+    units::{Uptime, WallTime},
+};
+
+/// A severity outlasts its last finding by this long, so a 60 s scrape sees it.
+const HOLD: Duration = Duration::from_secs(90);
+
+/// Trouble that starts this soon after its usual cause was last seen is its effect.
+const AFTERMATH: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Warning {
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// When it reached its severity.
+    pub since: WallTime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Raised,
+    Escalated,
+    Eased,
+    Cleared,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub change: Change,
+    pub warning: Warning,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Incident {
+    warning: Warning,
+    /// When a finding last had each severity, or a higher one.
+    last_found: [Option<Uptime>; Severity::ALL.len()],
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tracker {
+    incidents: Vec<Incident>,
+}
+
+impl Tracker {
+    /// The most severe first.
+    pub fn warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.incidents.iter().map(|incident| &incident.warning)
+    }
+
+    pub fn update(
+        &mut self,
+        mut findings: Vec<Finding>,
+        now: Uptime,
+        wall: WallTime,
+    ) -> Vec<Event> {
+        let mut events = Vec::new();
+        // Harm that is here outranks a forecast, but a cause names the warning.
+        findings.sort_by_key(|finding| (std::cmp::Reverse(finding.severity), finding.kind));
+        for finding in findings {
+            let severity = finding.severity;
+            let known = self.incidents.iter().position(|incident| incident.explains(&finding, now));
+            let index = known.unwrap_or_else(|| {
+                let warning = Warning { finding: finding.clone(), since: wall };
+                events.push(Event { change: Change::Raised, warning: warning.clone() });
+                self.incidents.push(Incident { warning, last_found: Default::default() });
+                self.incidents.len() - 1
+            });
+            let incident = &mut self.incidents[index];
+            events.extend(incident.absorb(finding, now, wall));
+            incident.last_found[..=severity as usize].fill(Some(now));
+        }
+        self.incidents.retain_mut(|incident| {
+            let change = incident.age(now, wall);
+            events.extend(change.map(|change| Event { change, warning: incident.warning.clone() }));
+            change != Some(Change::Cleared)
+        });
+        self.incidents.sort_by_key(|incident| std::cmp::Reverse(incident.warning.finding.severity));
+        events
+    }
+}
+
+impl Incident {
+    fn explains(&self, finding: &Finding, now: Uptime) -> bool {
+        let own = &self.warning.finding;
+        let is_effect = finding.kind.follows_from(own.kind);
+        if own.kind != finding.kind && !is_effect {
+            return false;
+        }
+        // Nobody has been told of an `info`, so it simply follows the findings.
+        if own.severity == Severity::Info {
+            return true;
+        }
+        let Some((culprit, suspect)) = own.culprit.as_ref().zip(finding.culprit.as_ref()) else {
+            return true;
+        };
+        let is_live = self.found_within(Severity::Warning, AFTERMATH, now);
+        culprit == suspect
+            || finding.contributors.iter().any(|contributor| contributor.workload == *culprit)
+            || (is_live && (is_effect || finding.severity == Severity::Info))
+    }
+
+    fn absorb(&mut self, mut finding: Finding, now: Uptime, wall: WallTime) -> Option<Event> {
+        let own = &self.warning.finding;
+        let before = own.severity;
+        // While a stronger finding is fresh, or in this very sample, its words stand.
+        let is_outranked = Severity::ALL.into_iter().any(|severity| {
+            severity > finding.severity && self.found_within(severity, AFTERMATH, now)
+        });
+        if is_outranked || (finding.severity == Severity::Info && before > Severity::Info) {
+            return None;
+        }
+        if before > Severity::Info {
+            finding.kind = own.kind;
+            let suspect = std::mem::replace(&mut finding.culprit, own.culprit.clone());
+            if own.culprit.is_some() && suspect != own.culprit {
+                // Its words and advice would point away from the culprit in the labels.
+                finding = Finding {
+                    time_to_stall: finding.time_to_stall,
+                    severity: finding.severity,
+                    victims: finding.victims,
+                    ..own.clone()
+                };
+            }
+            finding.victims.retain(|victim| Some(&victim.workload) != own.culprit.as_ref());
+        }
+        finding.severity = finding.severity.max(before);
+        self.warning.finding = finding;
+        (self.warning.finding.severity > before).then(|| {
+            self.warning.since = wall;
+            Event { change: Change::Escalated, warning: self.warning.clone() }
+        })
+    }
+
+    fn age(&mut self, now: Uptime, wall: WallTime) -> Option<Change> {
+        if !self.found_within(self.warning.finding.severity.min(Severity::Warning), AFTERMATH, now)
+        {
+            // The forecast is no longer being made, though the warning still stands.
+            self.warning.finding.time_to_stall = None;
+        }
+        match Severity::ALL.into_iter().rfind(|&severity| self.found_within(severity, HOLD, now)) {
+            None => Some(Change::Cleared),
+            Some(severity) if severity < self.warning.finding.severity => {
+                self.warning.finding.severity = severity;
+                self.warning.since = wall;
+                Some(Change::Eased)
+            }
+            Some(_) => None,
+        }
+    }
+
+    fn found_within(&self, severity: Severity, time: Duration, now: Uptime) -> bool {
+        self.last_found[severity as usize].is_some_and(|found| now.since(found) <= time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{detectors::Kind, sample::Workload};
+
+    fn finding(kind: Kind, severity: Severity, culprit: &str) -> Finding {
+        Finding {
+            kind,
+            severity,
+            time_to_stall: None,
+            culprit: Some(Arc::new(Workload::at_path(culprit))),
+            contributors: Vec::new(),
+            victims: Vec::new(),
+            summary: format!("{culprit} did it"),
+            advice: String::new(),
+        }
+    }
+
+    fn feed(tracker: &mut Tracker, second: u64, findings: Vec<Finding>) -> Vec<Change> {
+        let events = tracker.update(findings, Uptime::from_secs(second), WallTime(second));
+        events.into_iter().map(|event| event.change).collect()
+    }
+
+    #[test]
+    fn the_thrash_after_a_leak_escalates_the_leaks_warning() {
+        let mut tracker = Tracker::default();
+        let leak = finding(Kind::MemoryExhaustion, Severity::Warning, "/leak");
+        assert_eq!(feed(&mut tracker, 1, vec![leak.clone()]), [Change::Raised]);
+        let thrash = finding(Kind::MemoryThrash, Severity::Critical, "/other");
+        assert_eq!(feed(&mut tracker, 2, vec![thrash]), [Change::Escalated]);
+        let warnings: Vec<_> = tracker.warnings().map(|warning| warning.finding.clone()).collect();
+        assert_eq!(warnings, [Finding { severity: Severity::Critical, ..leak }]);
+    }
+
+    #[test]
+    fn a_second_leak_is_not_blamed_on_the_first_culprit() {
+        let mut tracker = Tracker::default();
+        feed(&mut tracker, 1, vec![finding(Kind::MemoryExhaustion, Severity::Warning, "/first")]);
+        let second = finding(Kind::MemoryExhaustion, Severity::Warning, "/second");
+        assert_eq!(feed(&mut tracker, 60, vec![second.clone()]), [Change::Raised]);
+        assert_eq!(feed(&mut tracker, 120, vec![second.clone()]), [Change::Cleared]);
+        assert_eq!(tracker.warnings().next().unwrap().finding, second);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn flickering_findings_give_one_warning_that_outlasts_a_scrape(gaps in prop::collection::vec(1..=60u64, 1..20)) {
+            let mut tracker = Tracker::default();
+            let (mut second, mut changes) = (0, Vec::new());
+            for gap in gaps.into_iter().chain([61]) {
+                changes.extend(feed(&mut tracker, second, vec![finding(Kind::MemoryThrash, Severity::Critical, "/a")]));
+                (1..gap).for_each(|idle| changes.extend(feed(&mut tracker, second + idle, Vec::new())));
+                second += gap;
+            }
+            prop_assert_eq!(changes, [Change::Raised]);
+            prop_assert_eq!(feed(&mut tracker, second + 60, Vec::new()), [Change::Cleared]);
+        }
+    }
+}

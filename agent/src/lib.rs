@@ -1,0 +1,29 @@
+//! Foreshock warns before a Linux node locks up. Data flows one way:
+//!
+//! ```text
+//! sources -> Sample -> history -> detectors -> incidents -> Snapshot -> outputs
+//! ```
+
+pub mod commands;
+pub mod detectors;
+pub mod engine;
+pub mod history;
+pub mod incidents;
+pub mod outputs;
+#[expect(unsafe_code, reason = "tunes the C allocator")]
+mod resident;
+pub mod sample;
+mod sampler;
+pub mod snapshot;
+pub mod sources;
+pub mod units;
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(9747),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,90 @@
+//! Serves the last snapshot. No request reads the kernel or waits for the sampler.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+    routing::get,
+};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{net::TcpListener, sync::watch, task::AbortHandle};
+
+use super::{metrics, status};
+use crate::{snapshot::Snapshot, sources::monotonic, units::Uptime};
+
+/// Past this many, the oldest connection is closed. So idle clients can neither
+/// lock a scrape out nor take the descriptors that sampling needs.
+const MOST_CONNECTIONS: usize = 64;
+const LARGEST_HEAD_BYTES: usize = 16 * 1024;
+
+/// Longer than any scrape interval in common use, so that connections are reused.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(150);
+
+/// A sample this old means that the sampler is stuck or dead.
+const STALE: Duration = Duration::from_secs(15);
+
+pub type Latest = watch::Receiver<Arc<Snapshot>>;
+
+pub async fn serve(listener: TcpListener, latest: Latest) {
+    let router = Router::new()
+        .route("/metrics", get(serve_metrics))
+        .route("/status", get(serve_status))
+        .route("/healthz", get(serve_health))
+        .fallback((StatusCode::NOT_FOUND, "Foreshock serves /metrics, /status and /healthz.\n"))
+        .with_state(latest);
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_buf_size(LARGEST_HEAD_BYTES);
+
+    let mut open = VecDeque::<AbortHandle>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // The kernel is short of memory or descriptors, which may well pass.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        open.retain(|connection| !connection.is_finished());
+        if open.len() >= MOST_CONNECTIONS {
+            open.pop_front().inspect(|oldest| oldest.abort());
+        }
+        let connection =
+            http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+        open.push_back(tokio::spawn(connection).abort_handle());
+        // In a flood of connections, each still gets its turn before it is the oldest.
+        tokio::task::yield_now().await;
+    }
+}
+
+fn last_snapshot(latest: &Latest) -> (Arc<Snapshot>, Duration) {
+    let snapshot = latest.borrow().clone();
+    let age = Uptime::from(monotonic()).since(snapshot.node.at);
+    (snapshot, age)
+}
+
+async fn serve_metrics(State(latest): State<Latest>) -> impl IntoResponse {
+    let (snapshot, age) = last_snapshot(&latest);
+    ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render(snapshot, age))
+}
+
+async fn serve_status(State(latest): State<Latest>) -> impl IntoResponse {
+    let (snapshot, age) = last_snapshot(&latest);
+    ([(CONTENT_TYPE, "application/json")], status::render(&snapshot, age))
+}
+
+async fn serve_health(State(latest): State<Latest>) -> impl IntoResponse {
+    match last_snapshot(&latest) {
+        (_, age) if age < STALE => (StatusCode::OK, "ok\n".to_owned()),
+        (_, age) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("the last sample is {} s old\n", age.as_secs()),
+        ),
+    }
+}

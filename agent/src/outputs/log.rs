@@ -1,0 +1,111 @@
+//! The log. Names and sentences that hold them go into fields, which are escaped.
+
+use std::time::Duration;
+
+use tracing::{Level, info, warn};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+
+use super::status::STALLS;
+use crate::{
+    detectors::Severity,
+    incidents::{Change, Event},
+    sample::SourceState,
+    snapshot::Snapshot,
+    units::{Uptime, two_decimals},
+};
+
+/// Stalling workloads are listed this often at most, and only the worst few.
+const STALL_INTERVAL: Duration = Duration::from_secs(60);
+const STALLS_LISTED: usize = 3;
+const NOTABLE_STALL: f64 = 0.1;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Standard error can be a pipe that nobody drains, so a thread of its own writes
+/// the lines, and drops them when it cannot. Dropping the guard flushes.
+pub fn start(format: Format, level: Level) -> WorkerGuard {
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(256)
+        .thread_name("log")
+        .finish(std::io::stderr());
+    let builder =
+        tracing_subscriber::fmt().with_writer(writer).with_max_level(level).with_target(false);
+    match format {
+        Format::Text => builder.init(),
+        Format::Json => builder.json().flatten_event(true).init(),
+    }
+    guard
+}
+
+/// Says what has changed, once.
+#[derive(Default)]
+pub struct Journal {
+    down: Vec<String>,
+    stalls_listed_at: Option<Uptime>,
+}
+
+impl Journal {
+    pub fn write(&mut self, snapshot: &Snapshot, events: &[Event]) {
+        self.sources(&snapshot.node.sources);
+        events.iter().for_each(event);
+        self.stalls(snapshot);
+    }
+
+    fn sources(&mut self, sources: &[SourceState]) {
+        for SourceState { name, problem } in sources {
+            match (problem, self.down.iter().position(|down| down == name)) {
+                (Some(problem), None) => {
+                    warn!(source = name, problem, "a source is missing");
+                    self.down.push(name.clone());
+                }
+                (None, Some(index)) => {
+                    info!(source = name, "a source is back");
+                    self.down.swap_remove(index);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn stalls(&mut self, snapshot: &Snapshot) {
+        let now = snapshot.node.at;
+        if self.stalls_listed_at.is_some_and(|at| now.since(at) < STALL_INTERVAL) {
+            return;
+        }
+        for activity in snapshot
+            .busiest
+            .iter()
+            .take(STALLS_LISTED)
+            .filter(|activity| activity.stalled() >= NOTABLE_STALL)
+        {
+            let rates = STALLS
+                .iter()
+                .filter_map(|&(counter, _, words)| Some((activity.rate(counter)?, words)));
+            let why = rates.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, words)| words);
+            info!(
+                cgroup = activity.workload.cgroup,
+                why,
+                stalled = two_decimals(activity.stalled()),
+                "a workload is stalling"
+            );
+            self.stalls_listed_at = Some(now);
+        }
+    }
+}
+
+fn event(Event { change, warning }: &Event) {
+    let finding = &warning.finding;
+    let (kind, severity) = (finding.kind.name(), finding.severity.name());
+    let culprit = finding.culprit.as_ref().map(|culprit| culprit.cgroup.as_str());
+    let (summary, advice) = (&finding.summary, &finding.advice);
+    match (change, finding.severity) {
+        (Change::Cleared, _) => info!(kind, culprit, "warning cleared"),
+        (Change::Eased, _) => info!(kind, severity, culprit, "warning eased"),
+        (_, Severity::Info) => info!(kind, severity, culprit, summary, advice, "warning raised"),
+        _ => warn!(kind, severity, culprit, summary, advice, "warning raised"),
+    }
+}

@@ -1,0 +1,6 @@
+//! The ways in which a snapshot leaves the agent.
+
+pub mod http;
+pub mod log;
+pub mod metrics;
+pub mod status;

@@ -1,0 +1,96 @@
+//! A cgroup's running totals.
+
+/// Times count microseconds, summed over threads or requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counter {
+    /// Time in direct reclaim because the node, or a limit that pods share, is short.
+    ReclaimNode,
+    /// Time in direct reclaim at the workload's own limit.
+    ReclaimLimit,
+    WaitMemory,
+    WaitIo,
+    WaitOther,
+    /// D state as sampled from procfs, which does not tell the cause.
+    WaitUnknown,
+    BlockTime,
+    BlockRequests,
+    OomKills,
+    RefaultedBytes,
+    MajorFaults,
+    /// PSI `some`.
+    PressureMemory,
+    PressureIo,
+}
+
+impl Counter {
+    pub const COUNT: usize = Self::ALL.len();
+
+    pub const ALL: [Self; 13] = [
+        Self::ReclaimNode,
+        Self::ReclaimLimit,
+        Self::WaitMemory,
+        Self::WaitIo,
+        Self::WaitOther,
+        Self::WaitUnknown,
+        Self::BlockTime,
+        Self::BlockRequests,
+        Self::OomKills,
+        Self::RefaultedBytes,
+        Self::MajorFaults,
+        Self::PressureMemory,
+        Self::PressureIo,
+    ];
+
+    /// The counter's steps in one of its base unit: a second, a byte or an event.
+    pub const fn steps_per_unit(self) -> f64 {
+        match self {
+            Self::BlockRequests | Self::OomKills | Self::RefaultedBytes | Self::MajorFaults => 1.0,
+            _ => 1e6,
+        }
+    }
+
+    /// Whether it moves only when the cgroup's detail is read.
+    pub const fn is_read_seldom(self) -> bool {
+        matches!(
+            self,
+            Self::RefaultedBytes | Self::MajorFaults | Self::PressureMemory | Self::PressureIo
+        )
+    }
+}
+
+/// A value for each counter that can be measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counters {
+    known: u32,
+    values: [u64; Counter::COUNT],
+}
+
+impl Counters {
+    pub fn get(&self, counter: Counter) -> Option<u64> {
+        (self.known >> counter as usize & 1 == 1).then_some(self.values[counter as usize])
+    }
+
+    /// Adds to a counter, and so makes it known.
+    pub fn add(&mut self, counter: Counter, amount: u64) {
+        self.known |= 1 << counter as usize;
+        self.values[counter as usize] = self.values[counter as usize].saturating_add(amount);
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        other.iter().for_each(|(counter, amount)| self.add(counter, amount));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Counter, u64)> {
+        Counter::ALL.into_iter().filter_map(|counter| Some((counter, self.get(counter)?)))
+    }
+
+    /// What each counter gained since `earlier`. One that fell gained nothing.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let values = std::array::from_fn(|i| self.values[i].saturating_sub(earlier.values[i]));
+        Self { known: self.known, values }
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.values.iter().all(|&value| value == 0)
+    }
+}

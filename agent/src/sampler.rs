@@ -1,0 +1,65 @@
+//! The sampling thread. It never touches a disk, forks or waits on a log line.
+
+use std::{sync::Arc, thread, time::Duration};
+
+use anyhow::{Context, Result};
+use tokio::sync::watch;
+
+use crate::{
+    engine::Engine,
+    outputs::{http::Latest, log::Journal},
+    snapshot::{Snapshot, Snapshots},
+    sources::{Sources, monotonic},
+};
+
+const STACK_BYTES: usize = 512 * 1024;
+
+pub struct Sampler {
+    sources: Sources,
+    engine: Engine,
+    snapshots: Snapshots,
+    journal: Journal,
+}
+
+impl Sampler {
+    pub fn new(sources: Sources, max_cgroups: usize) -> Self {
+        Self {
+            sources,
+            engine: Engine::default(),
+            snapshots: Snapshots::new(max_cgroups),
+            journal: Journal::default(),
+        }
+    }
+
+    /// Takes the first sample at once, so that there is always a snapshot to serve.
+    pub fn spawn(mut self) -> Result<Latest> {
+        let (publish, latest) = watch::channel(self.tick());
+        let sample = move || {
+            loop {
+                thread::sleep(until_next_tick(monotonic()));
+                if publish.send(self.tick()).is_err() {
+                    return;
+                }
+            }
+        };
+        thread::Builder::new()
+            .name("sampler".into())
+            .stack_size(STACK_BYTES)
+            .spawn(sample)
+            .context("cannot start the sampler")?;
+        Ok(latest)
+    }
+
+    fn tick(&mut self) -> Arc<Snapshot> {
+        let sample = self.sources.sample(monotonic().into());
+        let events = self.engine.step(&sample);
+        let snapshot = self.snapshots.take(sample, &self.engine);
+        self.journal.write(&snapshot, &events);
+        snapshot
+    }
+}
+
+/// Ticks fall early in each second, so that jitter puts no two in the same one.
+fn until_next_tick(now: Duration) -> Duration {
+    Duration::from_secs(now.as_secs() + 1) + Duration::from_millis(50) - now
+}

@@ -1,0 +1,92 @@
+//! Sums the cgroups of each workload.
+
+use std::{sync::Arc, time::Duration};
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    history::{History, Horizon, Part},
+    sample::{Counter, Counters, Role, Workload},
+    units::Bytes,
+};
+
+/// What a workload holds, and what it has been doing lately.
+#[derive(Clone, Debug, Default)]
+pub struct Activity {
+    pub workload: Arc<Workload>,
+    /// A slice or a pod's own cgroup: of no interest until it does something.
+    pub is_minor: bool,
+    /// What its counters gained in the last sample.
+    pub gained: Counters,
+    pub held: Option<Bytes>,
+    pub limit: Option<Bytes>,
+    pub oldest_request: Option<Duration>,
+    /// Recent stall and growth in one figure. Zero for a workload at rest.
+    pub interest: f64,
+    rates: [f32; Counter::COUNT],
+}
+
+impl Activity {
+    /// Per second, over about the last 15 s.
+    pub fn rate(&self, counter: Counter) -> Option<f64> {
+        self.gained.get(counter).map(|_| self.rates[counter as usize].into())
+    }
+
+    /// Seconds stalled per second. Reclaim, D state and PSI overlap.
+    pub fn stalled(&self) -> f64 {
+        use Counter::*;
+        let sum = |counters: &[Counter]| {
+            counters.iter().map(|&counter| self.rates[counter as usize]).sum::<f32>()
+        };
+        let waits = sum(&[WaitMemory, WaitIo, WaitOther, WaitUnknown]);
+        waits.max(sum(&[ReclaimNode, ReclaimLimit])).max(sum(&[PressureMemory])).into()
+    }
+
+    fn add(&mut self, part: &Part, node_memory: Bytes) {
+        self.gained.add_all(&part.gained);
+        self.oldest_request = self.oldest_request.max(part.cgroup.oldest_request);
+        if let Some(held) = &part.held {
+            *self.held.get_or_insert_default() += part.own.held();
+            // Taking a hundredth of the node in half a minute ranks with a full stall.
+            let grown = held.latest() - held.recent_peak(30..40);
+            if grown >= Bytes::mib(4) {
+                self.interest += grown.share_of(node_memory) * 100.0;
+            }
+        }
+        if !part.is_idle() {
+            for (counter, rate) in Counter::ALL.into_iter().zip(&mut self.rates) {
+                *rate += part.rate(counter, Horizon::Lasting) as f32;
+            }
+        }
+    }
+}
+
+pub fn summarise(history: &History) -> Vec<Activity> {
+    /// Less stall or disk time than this, per second, is rest.
+    const REST: f64 = 0.0005;
+    let node_memory = history.memory.map_or(Bytes(u64::MAX), |memory| memory.total);
+    let mut indices = FxHashMap::with_capacity_and_hasher(history.parts.len(), Default::default());
+    let mut workloads: Vec<Activity> = Vec::with_capacity(history.parts.len());
+    for part in &history.parts {
+        // The first part of a workload is its top.
+        let index = *indices.entry(&part.workload().cgroup).or_insert_with(|| {
+            workloads.push(Activity {
+                workload: part.workload().clone(),
+                is_minor: part.cgroup.place.role != Role::Plain && part.parent.is_some(),
+                limit: part.cgroup.limit,
+                ..Activity::default()
+            });
+            workloads.len() - 1
+        });
+        workloads[index].add(part, node_memory);
+    }
+    for activity in &mut workloads {
+        let busy = activity.stalled()
+            + [Counter::BlockTime, Counter::OomKills]
+                .map(|counter| activity.rate(counter).unwrap_or(0.0))
+                .iter()
+                .sum::<f64>();
+        activity.interest += if busy >= REST { busy } else { 0.0 };
+    }
+    workloads
+}

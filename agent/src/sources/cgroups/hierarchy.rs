@@ -1,0 +1,262 @@
+//! Which cgroup hierarchies the host has, and what their files are called. The
+//! differences between v1, v2 and hybrid end here.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use crate::{
+    sample::{Counter, Counters, Holdings},
+    sources::{
+        file::{Folder, pages, pick},
+        pressure,
+    },
+    units::Bytes,
+};
+
+/// v1 shows "unlimited" as the largest number that its page counter holds.
+const UNLIMITED: u64 = 1 << 62;
+
+/// Cgroups are named by their path from the root, without a leading slash.
+#[derive(Debug)]
+pub struct Hierarchy {
+    /// The tree that defines workloads: the one with the memory controller.
+    pub main: Folder,
+    pub is_v1: bool,
+    /// The tree that owns block requests, if it is another.
+    pub io: Option<Folder>,
+    /// On a hybrid host, the v2 tree. It has PSI under the same paths.
+    unified: Option<Folder>,
+    freezer: Option<Folder>,
+}
+
+/// A cgroup's costly files. The figures include its children's.
+#[derive(Debug, PartialEq)]
+pub struct Stat {
+    pub holdings: Holdings,
+    pub counters: Counters,
+}
+
+impl Hierarchy {
+    pub fn find(host_root: &Path) -> Result<Self> {
+        let base = host_root.join("sys/fs/cgroup");
+        let v2 = || {
+            let folder = [base.clone(), base.join("unified")].into_iter();
+            folder
+                .filter(|folder| folder.join("cgroup.controllers").exists())
+                .find_map(|f| Folder::open(f).ok())
+        };
+        // Controllers are co-mounted under names such as `cpu,memory`.
+        let v1 = |controller: &str| {
+            let mut mounts =
+                subfolders(&base).into_iter().filter(|_| !base.join("cgroup.controllers").exists());
+            let name = mounts
+                .find(|name| name.to_string_lossy().split(',').any(|part| part == controller))?;
+            Folder::open(base.join(name)).ok()
+        };
+        let freezer = v1("freezer");
+        if let Some(main) = v1("memory") {
+            return Ok(Self {
+                main,
+                is_v1: true,
+                io: v1("blkio").or_else(v2),
+                unified: v2(),
+                freezer,
+            });
+        }
+        let main = v2().with_context(|| {
+            format!("no workload can be named; mount the host's cgroup tree at {}", base.display())
+        })?;
+        Ok(Self { main, is_v1: false, io: v1("blkio"), unified: None, freezer })
+    }
+
+    /// How `/proc/PID/cgroup` names the main tree.
+    pub fn controller(&self) -> &'static str {
+        if self.is_v1 { "memory" } else { "" }
+    }
+
+    pub fn usage(&self, cgroup: &Path) -> Option<Bytes> {
+        let file = if self.is_v1 { "memory.usage_in_bytes" } else { "memory.current" };
+        self.main.number(cgroup.join(file)).map(Bytes)
+    }
+
+    /// `memory.high` counts too: the kernel all but stops a cgroup that is above it.
+    pub fn limit(&self, cgroup: &Path) -> Option<Bytes> {
+        let files: &[_] =
+            if self.is_v1 { &["memory.limit_in_bytes"] } else { &["memory.max", "memory.high"] };
+        let limits = files.iter().filter_map(|file| self.main.number(cgroup.join(file)));
+        limits.filter(|&limit| limit < UNLIMITED).min().map(Bytes)
+    }
+
+    /// On v2 the count includes the children's, living or gone; on v1 it does not.
+    pub fn oom_kills(&self, cgroup: &Path) -> Option<u64> {
+        let file = if self.is_v1 { "memory.oom_control" } else { "memory.events" };
+        pick(&self.main.read(cgroup.join(file)).ok()?, ["oom_kill"])[0]
+    }
+
+    pub fn is_frozen(&self, freezer_path: &str) -> bool {
+        let file = Path::new(freezer_path.trim_start_matches('/')).join("freezer.state");
+        let state = self.freezer.as_ref().and_then(|freezer| freezer.read(file).ok());
+        state.is_some_and(|state| state.trim() == "FROZEN")
+    }
+
+    /// `memory.stat` can flush the whole tree under a global lock: call it on a worker.
+    pub fn stat(&self, cgroup: &Path, with_swap: bool) -> Option<Stat> {
+        let text = self.main.read(cgroup.join("memory.stat")).ok()?;
+        let mut stat = if self.is_v1 { parse_v1(&text) } else { parse_v2(&text) }?;
+        if with_swap && !self.is_v1 {
+            let swapped = self.main.number(cgroup.join("memory.swap.current"));
+            stat.holdings.swapped =
+                Bytes(swapped.unwrap_or(0)) - Bytes(pick(&text, ["swapcached"])[0].unwrap_or(0));
+        }
+        let psi_tree = if self.is_v1 { self.unified.as_ref() } else { Some(&self.main) };
+        for (counter, file) in
+            [(Counter::PressureMemory, "memory.pressure"), (Counter::PressureIo, "io.pressure")]
+        {
+            let text = psi_tree.and_then(|tree| tree.read(cgroup.join(file)).ok());
+            if let Some(stalled) = text.and_then(|text| pressure::parse(&text).some) {
+                stat.counters.add(counter, stalled.as_micros() as u64);
+            }
+        }
+        Some(stat)
+    }
+}
+
+pub fn subfolders(folder: &Path) -> Vec<OsString> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.map(|entry| entry.file_name()).collect()
+}
+
+/// A cgroup's path as people and procfs write it.
+pub fn display(cgroup: &Path) -> String {
+    PathBuf::from("/").join(cgroup).to_string_lossy().into_owned()
+}
+
+fn parse_v1(text: &str) -> Option<Stat> {
+    let [
+        anon,
+        file,
+        active,
+        inactive,
+        shmem,
+        mapped,
+        swapped,
+        refaults,
+        old_refaults,
+        major_faults,
+    ] = pick(
+        text,
+        [
+            "total_rss",
+            "total_cache",
+            "total_active_file",
+            "total_inactive_file",
+            "total_shmem",
+            "total_mapped_file",
+            "total_swap",
+            "total_workingset_refault_file",
+            "total_workingset_refault",
+            "total_pgmajfault",
+        ],
+    );
+    // v1 does not tell reclaimable kernel memory from the rest, so none is counted.
+    let mut holdings = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
+    holdings.swapped = Bytes(swapped.unwrap_or(0));
+    Some(Stat { holdings, counters: faults(refaults.or(old_refaults), major_faults) })
+}
+
+fn parse_v2(text: &str) -> Option<Stat> {
+    let [anon, file, active, inactive, shmem, mapped, refaults, old_refaults, major_faults, kernel] =
+        pick(
+            text,
+            [
+                "anon",
+                "file",
+                "active_file",
+                "inactive_file",
+                "shmem",
+                "file_mapped",
+                "workingset_refault_file",
+                "workingset_refault",
+                "pgmajfault",
+                "kernel",
+            ],
+        );
+    let [reclaimable, sockets, slab, stacks, tables, percpu] = pick(
+        text,
+        ["slab_reclaimable", "sock", "slab_unreclaimable", "kernel_stack", "pagetables", "percpu"],
+    )
+    .map(|bytes| Bytes(bytes.unwrap_or(0)));
+    let mut holdings = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
+    // The sum `kernel` came with 5.18. It also covers what has no line, such as pipes.
+    holdings.kernel =
+        sockets + kernel.map_or(slab + stacks + tables + percpu, |all| Bytes(all) - reclaimable);
+    Some(Stat { holdings, counters: faults(refaults.or(old_refaults), major_faults) })
+}
+
+fn user_memory(
+    anon: u64,
+    file: u64,
+    active: u64,
+    inactive: u64,
+    shmem: Option<u64>,
+    mapped: Option<u64>,
+) -> Holdings {
+    let cache = Bytes(active) + Bytes(inactive);
+    // `file` includes tmpfs and locked pages, which are on neither file list.
+    let shmem = shmem.map_or(Bytes(file) - cache, Bytes);
+    Holdings {
+        anon: Bytes(anon) + Bytes(file) - cache - shmem,
+        shmem,
+        cache,
+        mapped: Bytes(mapped.unwrap_or(0)) - shmem,
+        active: Bytes(active),
+        ..Holdings::default()
+    }
+}
+
+fn faults(refaulted_pages: Option<u64>, major_faults: Option<u64>) -> Counters {
+    let mut counters = Counters::default();
+    if let Some(count) = refaulted_pages {
+        counters.add(Counter::RefaultedBytes, pages(count).0);
+    }
+    if let Some(count) = major_faults {
+        counters.add(Counter::MajorFaults, count);
+    }
+    counters
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn centos_7_has_no_shmem_line_and_no_refaults() {
+        let stat = parse_v1(
+            "cache 1\nrss 1\ntotal_cache 900\ntotal_rss 500\ntotal_mapped_file 350\n\
+             total_pgmajfault 7\ntotal_inactive_file 200\ntotal_active_file 400\n",
+        )
+        .unwrap();
+        assert_eq!((stat.holdings.anon, stat.holdings.shmem), (Bytes(500), Bytes(300)));
+        assert_eq!(stat.counters.get(Counter::RefaultedBytes), None);
+        assert_eq!(stat.counters.get(Counter::MajorFaults), Some(7));
+    }
+
+    #[test]
+    fn v2_counts_only_kernel_memory_that_cannot_be_reclaimed() {
+        let base = "anon 100\nfile 80\nshmem 10\nactive_file 30\ninactive_file 35\nsock 1\n\
+            slab_reclaimable 50\nslab_unreclaimable 8\nkernel_stack 4\npagetables 2\n";
+        let old = parse_v2(base).unwrap().holdings;
+        assert_eq!((old.anon, old.kernel, old.cache), (Bytes(105), Bytes(15), Bytes(65)));
+        assert_eq!(parse_v2(&format!("{base}kernel 90\n")).unwrap().holdings.kernel, Bytes(41));
+    }
+
+    #[test]
+    fn an_empty_stat_is_unknown() {
+        assert_eq!(parse_v2(""), None);
+    }
+}

@@ -1,0 +1,155 @@
+//! The cgroup tree with its names, memory, limits and counters.
+
+mod details;
+mod hierarchy;
+mod identity;
+mod oom;
+mod owners;
+mod path;
+mod tree;
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Result, anyhow};
+pub use details::Conditions;
+use details::Details;
+pub use hierarchy::Hierarchy;
+pub use owners::Owner;
+use owners::Owners;
+use tree::Tree;
+
+use super::{
+    names::{NameReader, Names},
+    worker::Worker,
+};
+use crate::{
+    sample::{Cgroup, CgroupId, Counter, Counters, Role},
+    units::Uptime,
+};
+
+pub struct Cgroups {
+    /// Without a hierarchy, the tree is the root alone.
+    mounted: Option<(Arc<Hierarchy>, Details)>,
+    tree: Tree,
+    owners: Owners,
+    name_reader: Worker<(), Result<Option<Names>>>,
+    names: Names,
+    names_problem: Option<String>,
+    has_pods: bool,
+    node_oom_kills: Option<u64>,
+}
+
+impl Cgroups {
+    /// `zero` holds the counters that other sources will charge.
+    pub fn new(
+        host_root: &Path,
+        hierarchy: Option<Arc<Hierarchy>>,
+        zero: Counters,
+    ) -> Result<Self> {
+        let mut reader = NameReader::new(host_root);
+        let mut tree = Tree::new(hierarchy.as_deref(), zero);
+        identity::assign(&mut tree, &Names::default());
+        let details = hierarchy.clone().map(Details::new).transpose()?;
+        Ok(Self {
+            mounted: hierarchy.zip(details),
+            tree,
+            owners: Owners::default(),
+            name_reader: Worker::spawn("names", move |()| reader.read())?,
+            names: Names::default(),
+            names_problem: None,
+            has_pods: false,
+            node_oom_kills: None,
+        })
+    }
+
+    /// Brings the tree up to date, and makes sure that it can place all `owners`.
+    pub fn refresh(
+        &mut self,
+        owners: impl Iterator<Item = Owner>,
+        node_oom_kills: Option<u64>,
+        now: Uptime,
+    ) {
+        let buried = self.tree.bury();
+        self.owners.forget(&buried, now);
+        let strangers: Vec<_> =
+            owners.filter(|owner| self.owners.get(&self.tree, owner, now).is_none()).collect();
+        let killed = std::mem::replace(&mut self.node_oom_kills, node_oom_kills) != node_oom_kills;
+
+        let mut changed = !buried.is_empty();
+        if let Some((hierarchy, _)) = &self.mounted {
+            changed |= self.tree.refresh(hierarchy, now, killed || !strangers.is_empty());
+            if changed || killed {
+                oom::count(&mut self.tree, hierarchy, killed);
+            }
+        }
+        if !strangers.is_empty() {
+            let io = self.mounted.as_ref().and_then(|(hierarchy, _)| hierarchy.io.as_ref());
+            self.owners.search(&self.tree, io, strangers, now);
+        }
+        if changed {
+            self.has_pods = identity::assign(&mut self.tree, &self.names);
+        }
+        if self.read_names() {
+            identity::assign(&mut self.tree, &self.names);
+        }
+    }
+
+    /// The owner of a block request, given its IO cgroup's id.
+    pub fn io_owner(&self, id: u64) -> Owner {
+        match &self.mounted {
+            _ if id == 0 => Owner::Id(self.tree.root),
+            Some((hierarchy, _)) if hierarchy.io.is_some() => Owner::IoId(id),
+            _ => Owner::Id(CgroupId(id)),
+        }
+    }
+
+    pub fn resolve(&mut self, owner: &Owner, now: Uptime) -> CgroupId {
+        self.owners.get(&self.tree, owner, now).unwrap_or(self.tree.root)
+    }
+
+    pub fn charge(&mut self, id: CgroupId, counter: Counter, amount: u64) {
+        /// Shorter stalls are no reason to read a cgroup's costly files.
+        const NOTABLE_MICROS: u64 = 10_000;
+        let node = self.tree.node(id);
+        node.cgroup.counters.add(counter, amount);
+        node.schedule.stirred |= amount >= NOTABLE_MICROS && counter != Counter::BlockTime;
+    }
+
+    pub fn is_shared_by_pods(&self, id: CgroupId) -> bool {
+        self.tree.nodes.get(&id).is_some_and(|node| node.cgroup.place.role == Role::PodGroup)
+    }
+
+    pub fn read_details(&mut self, conditions: Conditions) {
+        if let Some((_, details)) = &mut self.mounted {
+            details.update(&mut self.tree, conditions);
+        }
+    }
+
+    pub fn list(&self) -> Vec<Cgroup> {
+        let cgroup = |node: &tree::Node| Cgroup {
+            detail: node.cgroup.detail.filter(|_| !node.gone),
+            ..node.cgroup.clone()
+        };
+        self.tree.iter().map(cgroup).collect()
+    }
+
+    pub fn check_details(&self) -> Result<()> {
+        self.mounted
+            .as_ref()
+            .map_or(Err(anyhow!("there is no cgroup tree to read")), |(_, details)| details.check())
+    }
+
+    pub fn check_names(&self) -> Result<()> {
+        self.name_reader.check()?;
+        self.names_problem.clone().map_or(Ok(()), |problem| Err(anyhow!(problem)))
+    }
+
+    /// Returns whether the names have changed.
+    fn read_names(&mut self) -> bool {
+        let Some(answer) = self.name_reader.call(|| self.has_pods.then_some(())) else {
+            return false;
+        };
+        self.names_problem = answer.as_ref().err().map(|error| format!("{error:#}"));
+        answer.ok().flatten().map(|names| self.names = names).is_some()
+    }
+}

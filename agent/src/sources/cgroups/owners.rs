@@ -1,0 +1,105 @@
+//! Finds the cgroup to charge for what the probes and procfs report.
+
+use std::{path::PathBuf, time::Duration};
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    hierarchy::{display, subfolders},
+    tree::Tree,
+};
+use crate::{sample::CgroupId, sources::file::Folder, units::Uptime};
+
+/// How long an answer is kept after its last use.
+const MEMORY: Duration = Duration::from_secs(120);
+
+/// A cgroup as a source names it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Id(CgroupId),
+    /// An id in a v1 IO hierarchy. Such ids collide with the main tree's.
+    IoId(u64),
+    /// A path from `/proc/PID/cgroup`.
+    Path(std::sync::Arc<str>),
+}
+
+#[derive(Default)]
+pub struct Owners {
+    /// Answers that took a search, and the heirs of dead cgroups.
+    known: FxHashMap<Owner, (CgroupId, Uptime)>,
+}
+
+impl Owners {
+    pub fn get(&mut self, tree: &Tree, owner: &Owner, now: Uptime) -> Option<CgroupId> {
+        if let Owner::Id(id) = owner
+            && tree.nodes.contains_key(id)
+        {
+            return Some(*id);
+        }
+        let (id, used_at) = self.known.get_mut(owner)?;
+        *used_at = now;
+        Some(*id)
+    }
+
+    /// Looks for owners in a tree that has just been refreshed. What cannot be
+    /// found came and went between two ticks, and is charged to the root.
+    pub fn search(&mut self, tree: &Tree, io: Option<&Folder>, strangers: Vec<Owner>, now: Uptime) {
+        let by_path: FxHashMap<_, _> =
+            tree.iter().map(|node| (node.path.as_str(), node.cgroup.place.id)).collect();
+        let mut io_paths = None;
+        for owner in strangers {
+            let found = match &owner {
+                Owner::Id(id) if tree.nodes.contains_key(id) => continue,
+                Owner::Id(_) => None,
+                Owner::IoId(id) => {
+                    let folder =
+                        io_paths.get_or_insert_with(|| io.map(walk).unwrap_or_default()).get(id);
+                    folder.and_then(|folder| {
+                        folder.ancestors().find_map(|up| by_path.get(display(up).as_str()))
+                    })
+                }
+                Owner::Path(path) => by_path.get(&**path).or_else(|| {
+                    // From inside a cgroup namespace the path starts with `/../..`.
+                    let tail = path.trim_start_matches("/..");
+                    let matches =
+                        by_path.iter().filter(|(path, _)| !tail.is_empty() && path.ends_with(tail));
+                    matches.min_by_key(|(path, _)| path.len()).map(|(_, id)| id)
+                }),
+            };
+            self.known.insert(owner, (found.copied().unwrap_or(tree.root), now));
+        }
+    }
+
+    /// A dead cgroup can still own writeback, so its parent inherits its charges.
+    /// `buried` lists children before their parents.
+    pub fn forget(&mut self, buried: &[(CgroupId, CgroupId)], now: Uptime) {
+        let mut heirs = FxHashMap::default();
+        for &(dead, parent) in buried.iter().rev() {
+            heirs.insert(dead, heirs.get(&parent).copied().unwrap_or(parent));
+        }
+        self.known.retain(|owner, (id, used_at)| {
+            let heir = heirs.get(id).copied();
+            *id = heir.unwrap_or(*id);
+            // A path can come back as another cgroup.
+            now.since(*used_at) < MEMORY && !(heir.is_some() && matches!(owner, Owner::Path(_)))
+        });
+        self.known.extend(heirs.into_iter().map(|(dead, heir)| (Owner::Id(dead), (heir, now))));
+    }
+}
+
+fn walk(hierarchy: &Folder) -> FxHashMap<u64, PathBuf> {
+    let mut folders = FxHashMap::default();
+    let mut stack = vec![PathBuf::new()];
+    while let Some(folder) = stack.pop() {
+        let Ok(inode) = hierarchy.stat(&folder) else { continue };
+        if inode.st_nlink != 2 {
+            stack.extend(
+                subfolders(&hierarchy.path().join(&folder))
+                    .into_iter()
+                    .map(|name| folder.join(name)),
+            );
+        }
+        folders.insert(inode.st_ino, folder);
+    }
+    folders
+}

@@ -1,0 +1,154 @@
+//! Reads what the probes have added up in the kernel.
+
+mod layout;
+mod load;
+#[expect(unsafe_code, reason = "exchanges plain bytes with the kernel")]
+mod maps;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use aya::{
+    Ebpf, RawTracePointRunOptions, TestRun,
+    maps::{Array, MapData},
+    programs::RawTracePoint,
+};
+use foreshock_ebpf::{Account, Measure, Span, SpanKey, Total};
+use maps::Table;
+use rustc_hash::FxHashMap;
+
+use super::monotonic;
+use crate::sample::CgroupId;
+
+/// An account that has not moved for this many reads leaves the kernel's map.
+const IDLE_READS: u32 = 60;
+
+/// A span older than this may have lost its end.
+const DOUBTFUL: Duration = Duration::from_millis(500);
+
+/// Tasks can wait by the thousand, so old waits are verified in turns.
+const VERIFY_EVERY: u64 = 16;
+
+/// One pass of reclaim ends long before this.
+const LONGEST_RECLAIM: Duration = Duration::from_secs(600);
+
+pub struct Probes {
+    ebpf: Ebpf,
+    open: Table<SpanKey, Span>,
+    totals: Table<Account, Total>,
+    dropped: Array<MapData, u64>,
+    accounts: FxHashMap<Account, Progress>,
+    reads: u64,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Closed and open time at this read.
+    seen: Total,
+    /// What has been passed on. A wait that ends between the reads of the two maps
+    /// is in neither, so `seen` can fall below this for one read.
+    reported: Total,
+    idle_reads: u32,
+}
+
+#[derive(Default)]
+pub struct Reading {
+    /// What each account gained since the last read, open waits included.
+    pub gains: Vec<(Account, Total)>,
+    /// The age of the oldest request in flight, for each account that has one.
+    pub oldest_requests: FxHashMap<Account, Duration>,
+    pub dropped_updates: u64,
+}
+
+impl Probes {
+    pub fn attach(memory_v1: bool) -> Result<Self> {
+        let mut ebpf = load::attach(memory_v1)?;
+        Ok(Self {
+            open: Table::take(&mut ebpf, "OPEN")?,
+            totals: Table::take(&mut ebpf, "TOTALS")?,
+            dropped: ebpf.take_map("DROPPED").context("no map DROPPED")?.try_into()?,
+            ebpf,
+            accounts: FxHashMap::default(),
+            reads: 0,
+        })
+    }
+
+    /// Opens a wait for a thread that blocked before the probes were attached.
+    /// Nobody saw why it did.
+    pub fn adopt(&mut self, tid: u32, cgroup: CgroupId, still_waits: impl FnOnce() -> bool) {
+        let account = Account { measure: Measure::WAIT_OTHER, owner: cgroup.0, detail: 0 };
+        let span = Span { account, since_ns: monotonic().as_nanos() as u64, subject: 0 };
+        // From the insert on, its wakeup ends the span. It may have come before.
+        if self.open.insert_new(SpanKey::wait(tid), span) && !still_waits() {
+            self.open.remove(SpanKey::wait(tid));
+        }
+    }
+
+    pub fn read(&mut self) -> Result<Reading> {
+        self.reads += 1;
+        let mut reading =
+            Reading { dropped_updates: self.dropped.get(&0, 0)?, ..Reading::default() };
+        self.accounts.values_mut().for_each(|progress| progress.seen = Total::default());
+        self.totals
+            .for_each(|account, total| self.accounts.entry(account).or_default().seen = total)?;
+
+        let now = monotonic();
+        let mut spans = Vec::new();
+        self.open.for_each(|key, span| spans.push((key, span)))?;
+        for (key, span) in spans {
+            let age = now.saturating_sub(Duration::from_nanos(span.since_ns));
+            let account = span.account;
+            if account.measure.is_wait() {
+                let its_turn = (key.0 + self.reads).is_multiple_of(VERIFY_EVERY);
+                if age < DOUBTFUL || !its_turn || self.lasts(key)? {
+                    let progress = self.accounts.entry(account).or_default();
+                    progress.seen.nanos += age.as_nanos() as u64;
+                    progress.idle_reads = 0;
+                }
+            } else if account.measure == Measure::REQUEST {
+                if age < DOUBTFUL || self.lasts(key)? {
+                    let oldest = reading.oldest_requests.entry(account).or_default();
+                    *oldest = age.max(*oldest);
+                }
+            } else if age > LONGEST_RECLAIM {
+                self.open.remove(key);
+            }
+        }
+
+        self.accounts.retain(|&account, progress| {
+            let gain = progress.advance();
+            if gain != Total::default() {
+                reading.gains.push((account, gain));
+                progress.idle_reads = 0;
+            }
+            progress.idle_reads += 1;
+            let keep = progress.idle_reads <= IDLE_READS;
+            if !keep {
+                self.totals.remove(account);
+            }
+            keep
+        });
+        Ok(reading)
+    }
+
+    /// Asks the kernel whether a span still lasts. It drops one that does not.
+    fn lasts(&self, key: SpanKey) -> Result<bool> {
+        let verify: &RawTracePoint =
+            self.ebpf.program(load::VERIFY).context("no verifier")?.try_into()?;
+        let mut options = RawTracePointRunOptions::new();
+        options.args[0] = key.0;
+        Ok(verify.test_run(options)?.return_value != 0)
+    }
+}
+
+impl Progress {
+    fn advance(&mut self) -> Total {
+        let gain = Total {
+            nanos: self.seen.nanos.saturating_sub(self.reported.nanos),
+            count: self.seen.count.saturating_sub(self.reported.count),
+        };
+        self.reported.nanos += gain.nanos;
+        self.reported.count += gain.count;
+        gain
+    }
+}

@@ -1,0 +1,168 @@
+//! The node's memory, from meminfo, zoneinfo and vmstat.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::file::{Folder, fields, pages, pick};
+use crate::{
+    sample::{Holdings, Memory, Paging},
+    units::{Bytes, Uptime},
+};
+
+/// zoneinfo has lines for every CPU, and its watermarks seldom move.
+const RESERVE_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct MemoryReader {
+    reserve: Option<(Uptime, Option<Bytes>)>,
+}
+
+impl MemoryReader {
+    pub fn read(&mut self, proc: &Folder, now: Uptime) -> Result<Memory> {
+        if self.reserve.is_none_or(|(read_at, _)| now.since(read_at) >= RESERVE_INTERVAL) {
+            self.reserve = Some((now, proc.read("zoneinfo").ok().and_then(|text| reserve(&text))));
+        }
+        let arc = proc.read("spl/kstat/zfs/arcstats").map_or(Bytes::ZERO, |text| spare_arc(&text));
+        let memory = meminfo(&proc.read("meminfo")?, arc).with_context(|| {
+            format!("{}/meminfo lacks the totals or the file cache", proc.path().display())
+        })?;
+        Ok(Memory { reserve: self.reserve.and_then(|(_, reserve)| reserve), ..memory })
+    }
+}
+
+fn meminfo(text: &str, arc: Bytes) -> Option<Memory> {
+    let required = ["MemTotal", "MemFree", "Active(file)", "Inactive(file)"];
+    let [total, free, active, inactive] = pick(text, required).map(|kib| kib.map(Bytes::kib));
+    let (total, free, active, inactive) = (total?, free?, active?, inactive?);
+    // A kernel leaves these out when it is built without the feature.
+    let optional =
+        ["AnonPages", "Shmem", "Mapped", "SReclaimable", "SwapTotal", "SwapFree", "SwapCached"];
+    let [anon, shmem, mapped, slab, swap_total, swap_free, swap_cached] =
+        pick(text, optional).map(|kib| Bytes::kib(kib.unwrap_or(0)));
+
+    let cache = active + inactive;
+    let shrinkable = slab + arc;
+    // By subtraction, because drivers and huge pages take memory that no line shows.
+    let pinned = total - free - cache - shrinkable;
+    let holdings = Holdings {
+        anon: anon.min(pinned - shmem),
+        shmem,
+        kernel: pinned - shmem - anon,
+        swapped: swap_total - swap_free - swap_cached,
+        cache,
+        mapped: mapped - shmem,
+        active,
+    };
+    Some(Memory { total, free, reserve: None, shrinkable, swap_free, holdings })
+}
+
+/// The ARC counts as used in meminfo, yet shrinks to its minimum on demand.
+fn spare_arc(arcstats: &str) -> Bytes {
+    let value = |key| {
+        let line = arcstats.lines().find(|line| line.split(' ').next() == Some(key))?;
+        line.rsplit(' ').next()?.parse().ok().map(Bytes)
+    };
+    value("size").zip(value("c_min")).map_or(Bytes::ZERO, |(size, least)| size - least)
+}
+
+/// As the kernel sums `totalreserve_pages`: each zone's high watermark, and what
+/// it protects from allocations that could have used a higher zone.
+fn reserve(zoneinfo: &str) -> Option<Bytes> {
+    let zones = zoneinfo.split("Node ").filter_map(|zone| {
+        // The per-CPU lists that follow have a `high` of their own.
+        let zone = zone.split("pagesets").next()?;
+        let [high, boost, managed] = pick(zone, ["high", "boost", "managed"]);
+        let protection = zone
+            .split_once("protection: (")
+            .and_then(|(_, rest)| rest.split(')').next())
+            .and_then(|list| list.split(", ").filter_map(|count| count.parse().ok()).max());
+        let kept = high?.saturating_sub(boost.unwrap_or(0)).saturating_add(protection.unwrap_or(0));
+        Some(pages(kept.min(managed.unwrap_or(u64::MAX))))
+    });
+    zones.reduce(|a, b| a + b)
+}
+
+pub fn paging(vmstat: &str) -> Paging {
+    let mut paging = Paging::default();
+    for (key, value) in fields(vmstat) {
+        let total = match key {
+            // Up to 4.7 these two carry the zone as a suffix.
+            _ if key.starts_with("pgsteal_kswapd") || key.starts_with("pgsteal_direct") => {
+                &mut paging.reclaimed
+            }
+            "workingset_refault" | "workingset_refault_file" => &mut paging.refaulted,
+            "pswpin" => &mut paging.swapped_in,
+            "oom_kill" => {
+                paging.oom_kills = Some(value);
+                continue;
+            }
+            _ => continue,
+        };
+        *total.get_or_insert_default() += pages(value);
+    }
+    paging
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const MEMINFO: &str = "MemTotal: 1000 kB\nMemFree: 100 kB\nActive(file): 200 kB\n\
+        Inactive(file): 50 kB\nAnonPages: 300 kB\nShmem: 40 kB\nMapped: 140 kB\n\
+        SReclaimable: 10 kB\nSwapTotal: 80 kB\nSwapFree: 60 kB\nSwapCached: 5 kB\n";
+
+    #[test]
+    fn memory_that_no_line_shows_counts_as_the_kernels() {
+        let holdings = meminfo(MEMINFO, Bytes::ZERO).unwrap().holdings;
+        assert_eq!(holdings.pinned(), Bytes::kib(640));
+        assert_eq!(holdings.kernel, Bytes::kib(300));
+        assert_eq!(holdings.swapped, Bytes::kib(15));
+        assert_eq!(holdings.mapped, Bytes::kib(100));
+    }
+
+    #[test]
+    fn the_arc_above_its_minimum_is_not_held() {
+        let arc = spare_arc("name type data\nc_min    4    102400\nsize     4    307200\n");
+        assert_eq!(meminfo(MEMINFO, arc).unwrap().holdings.kernel, Bytes::kib(100));
+    }
+
+    #[test]
+    fn meminfo_without_the_cache_is_unknown() {
+        assert_eq!(meminfo("MemTotal: 1000 kB\nMemFree: 100 kB\n", Bytes::ZERO), None);
+    }
+
+    #[test]
+    fn the_reserve_is_watermarks_and_protection_within_each_zone() {
+        let zoneinfo = "Node 0, zone DMA\n pages free 30\n high 7\n managed 40\n \
+            protection: (0, 300, 500)\n pagesets\n high: 99\n\
+            Node 0, zone Normal\n boost 20\n high 120\n managed 9000\n \
+            protection: (0, 0, 0)\n pagesets\n high: 99\n";
+        assert_eq!(reserve(zoneinfo), Some(pages(40 + 100)));
+    }
+
+    #[test]
+    fn reclaim_is_counted_once_on_old_and_new_kernels() {
+        let old = paging("pgsteal_kswapd_dma 1\npgsteal_kswapd_normal 2\npgsteal_direct_dma 4\n");
+        assert_eq!((old.reclaimed, old.refaulted, old.oom_kills), (Some(pages(7)), None, None));
+        let new = paging(
+            "pgsteal_kswapd 3\npgsteal_direct 4\npgsteal_file 50\n\
+             workingset_refault_anon 9\nworkingset_refault_file 2\n",
+        );
+        assert_eq!((new.reclaimed, new.refaulted), (Some(pages(7)), Some(pages(2))));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn holdings_never_exceed_what_is_in_use(kib in prop::array::uniform5(any::<u64>())) {
+            let [total, free, active, inactive, anon] = kib;
+            let text = format!("MemTotal: {total} kB\nMemFree: {free} kB\nActive(file): {active} kB\n\
+                Inactive(file): {inactive} kB\nAnonPages: {anon} kB\n");
+            let memory = meminfo(&text, Bytes::ZERO).unwrap();
+            prop_assert!(memory.holdings.pinned() <= memory.total - memory.free);
+        }
+    }
+}

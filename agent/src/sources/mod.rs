@@ -1,0 +1,150 @@
+//! Reads the kernel and makes a [`Sample`] of it. Each source can fail alone.
+
+mod cgroups;
+mod disks;
+mod ebpf;
+mod file;
+mod memory;
+mod names;
+mod pressure;
+mod stalls;
+mod tasks;
+mod threads;
+mod worker;
+
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result, anyhow};
+use cgroups::{Cgroups, Conditions, Hierarchy};
+use disks::Disks;
+use ebpf::Probes;
+use file::Folder;
+use memory::MemoryReader;
+use nix::time::{ClockId, clock_gettime};
+use stalls::Stalls;
+
+use crate::{
+    sample::{Paging, Sample, SourceState},
+    units::{Bytes, Uptime},
+};
+
+/// The time since boot, on the clock that the probes use.
+pub fn monotonic() -> Duration {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock").into()
+}
+
+/// The host's filesystems, and the probes if they attach. Opening it starts no thread.
+pub struct Host {
+    root: std::path::PathBuf,
+    proc: Arc<Folder>,
+    hierarchy: Result<Arc<Hierarchy>>,
+    probes: Result<Probes>,
+}
+
+impl Host {
+    pub fn open(root: &Path, use_ebpf: bool) -> Result<Self> {
+        let proc = Folder::open(root.join("proc"))
+            .and_then(|proc| proc.read("meminfo").map(|_| Arc::new(proc)))
+            .with_context(|| format!("--host-root {root:?} must hold the host's proc and sys"))?;
+        let hierarchy = Hierarchy::find(root).map(Arc::new);
+        let probes = match use_ebpf {
+            true => Probes::attach(hierarchy.as_ref().is_ok_and(|hierarchy| hierarchy.is_v1)),
+            false => Err(anyhow!("--no-ebpf turns the probes off")),
+        };
+        Ok(Self { root: root.to_owned(), proc, hierarchy, probes })
+    }
+}
+
+pub struct Sources {
+    proc: Arc<Folder>,
+    memory: MemoryReader,
+    cgroups: Cgroups,
+    cgroups_problem: Option<String>,
+    disks: Disks,
+    stalls: Stalls,
+    last_paging: Paging,
+}
+
+impl Sources {
+    pub fn start(host: Host) -> Result<Self> {
+        let cgroups_problem = host.hierarchy.as_ref().err().map(|error| format!("{error:#}"));
+        let hierarchy = host.hierarchy.ok();
+        let stalls = Stalls::new(host.proc.clone(), hierarchy.clone(), host.probes)?;
+        Ok(Self {
+            proc: host.proc,
+            memory: MemoryReader::default(),
+            cgroups: Cgroups::new(&host.root, hierarchy, stalls.zero())?,
+            cgroups_problem,
+            disks: Disks::new(&host.root, stalls.has_probes()),
+            stalls,
+            last_paging: Paging::default(),
+        })
+    }
+
+    pub fn sample(&mut self, at: Uptime) -> Sample {
+        let mut states = States::default();
+        let memory = states.note("memory", self.memory.read(&self.proc, at));
+        let vmstat = states.note("paging", self.proc.read("vmstat"));
+        let paging = vmstat.map(|text| memory::paging(&text)).unwrap_or_default();
+        let pressure = states.note("psi", pressure::read(&self.proc)).unwrap_or_default();
+        let tasks = states.note("tasks", tasks::read(&self.proc));
+        let before = std::mem::replace(&mut self.last_paging, paging);
+        let reclaiming = paging.reclaimed != before.reclaimed;
+
+        // Stalls come first, so that the tree and the disks hold all who had one.
+        let measured = self.stalls.measure(reclaiming);
+        let dropped_updates = measured.dropped_updates();
+        self.cgroups.refresh(measured.owners(&self.cgroups).into_iter(), paging.oom_kills, at);
+        self.disks.update(&states.note("disks", self.proc.read("diskstats")).unwrap_or_default());
+        let oldest_requests = self.stalls.charge(measured, &mut self.cgroups, &mut self.disks, at);
+        self.cgroups.read_details(Conditions {
+            now: at,
+            memory: memory.map_or(Bytes::ZERO, |memory| memory.total),
+            reclaiming,
+            has_swap: memory.is_some_and(|memory| memory.holdings.swapped > Bytes::ZERO),
+        });
+        let mut cgroups = self.cgroups.list();
+        if let Some(oldest) = oldest_requests {
+            for cgroup in &mut cgroups {
+                cgroup.oldest_request =
+                    Some(oldest.get(&cgroup.place.id).copied().unwrap_or_default());
+            }
+        }
+
+        states.note(
+            "cgroups",
+            self.cgroups_problem.clone().map_or(Ok(()), |problem| Err(anyhow!(problem))),
+        );
+        states.note("cgroup_stats", self.cgroups.check_details());
+        states.note("names", self.cgroups.check_names());
+        states.note("ebpf", self.stalls.check_probes());
+        states.note("threads", self.stalls.check_sweep());
+        Sample {
+            at,
+            wall: SystemTime::now().into(),
+            memory,
+            paging,
+            pressure,
+            tasks,
+            disks: self.disks.list(),
+            cgroups,
+            sources: states.0,
+            dropped_updates,
+        }
+    }
+}
+
+#[derive(Default)]
+struct States(Vec<SourceState>);
+
+impl States {
+    fn note<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
+        let problem = result.as_ref().err().map(|error| format!("{error:#}"));
+        self.0.push(SourceState { name: name.to_owned(), problem });
+        result.ok()
+    }
+}

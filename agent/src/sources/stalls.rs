@@ -1,0 +1,215 @@
+//! Who stalled, from the probes or, without them, from procfs. The difference
+//! between the two ends here.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow};
+use foreshock_ebpf::{Account, Measure};
+use rustc_hash::FxHashMap;
+
+use super::{
+    cgroups::{Cgroups, Hierarchy, Owner},
+    disks::Disks,
+    ebpf::{Probes, Reading},
+    file::Folder,
+    threads::{Blocked, Sweep, shows_host_pids},
+    worker::Worker,
+};
+use crate::{
+    sample::{CgroupId, Counter, Counters},
+    units::Uptime,
+};
+
+/// What the sweep may spend on a tick, on a calm node and on one that shows stalls.
+const CALM_SWEEP: Duration = Duration::from_millis(1);
+const ALERT_SWEEP: Duration = Duration::from_millis(20);
+
+/// A thread seen in D state is charged the time since the last look, up to this.
+const LONGEST_LOOK: Duration = Duration::from_secs(3);
+
+pub struct Stalls {
+    proc: Arc<Folder>,
+    probes: Option<Probes>,
+    probes_problem: Option<String>,
+    sweep: Worker<Duration, Result<Vec<Blocked>>>,
+    sweep_problem: Option<String>,
+    /// With probes, one whole sweep finds the threads that were blocked before them.
+    wants_sweep: bool,
+    last_look: Option<Uptime>,
+    saw_blocked: bool,
+}
+
+/// What was measured in one tick, before it is charged to anyone.
+pub struct Measured {
+    probes: Option<Reading>,
+    blocked: Vec<Blocked>,
+}
+
+impl Stalls {
+    pub fn new(
+        proc: Arc<Folder>,
+        hierarchy: Option<Arc<Hierarchy>>,
+        probes: Result<Probes>,
+    ) -> Result<Self> {
+        let mut sweep = Sweep::new(proc.clone(), hierarchy);
+        let probes_problem = probes.as_ref().err().map(|error| {
+            format!("D state is sampled from procfs, and reclaim time and block requests are not measured: {error:#}")
+        });
+        Ok(Self {
+            wants_sweep: probes.is_err() || shows_host_pids(&proc),
+            proc,
+            probes: probes.ok(),
+            probes_problem,
+            sweep: Worker::spawn("threads", move |budget| sweep.run(budget))?,
+            sweep_problem: None,
+            last_look: None,
+            saw_blocked: false,
+        })
+    }
+
+    pub fn has_probes(&self) -> bool {
+        self.probes.is_some()
+    }
+
+    /// The counters that this source measures, at zero.
+    pub fn zero(&self) -> Counters {
+        use Counter::*;
+        let measured: &[_] = match self.probes {
+            Some(_) => &[
+                ReclaimNode,
+                ReclaimLimit,
+                WaitMemory,
+                WaitIo,
+                WaitOther,
+                BlockTime,
+                BlockRequests,
+            ],
+            None if self.proc.stat("1".as_ref()).is_ok() => &[WaitUnknown],
+            None => &[],
+        };
+        let mut zero = Counters::default();
+        measured.iter().for_each(|&counter| zero.add(counter, 0));
+        zero
+    }
+
+    /// `suspicious` says that the node as a whole shows signs of stalls.
+    pub fn measure(&mut self, suspicious: bool) -> Measured {
+        let budget = match self.probes {
+            Some(_) => Duration::MAX,
+            None if suspicious || self.saw_blocked => ALERT_SWEEP,
+            None => CALM_SWEEP,
+        };
+        let mut blocked = Vec::new();
+        if let Some(answer) = self.sweep.call(|| self.wants_sweep.then_some(budget)) {
+            self.wants_sweep = self.probes.is_none();
+            self.sweep_problem = answer.as_ref().err().map(|error| format!("{error:#}"));
+            blocked = answer.unwrap_or_default();
+            self.saw_blocked = !blocked.is_empty();
+        }
+        let probes = self.probes.as_mut().map(Probes::read).and_then(|reading| {
+            self.probes_problem = reading.as_ref().err().map(|error| format!("{error:#}"));
+            reading.ok()
+        });
+        Measured { probes, blocked }
+    }
+
+    /// Charges what was measured to cgroups and disks. Where requests are measured,
+    /// returns the age of each cgroup's oldest one in flight.
+    pub fn charge(
+        &mut self,
+        measured: Measured,
+        cgroups: &mut Cgroups,
+        disks: &mut Disks,
+        now: Uptime,
+    ) -> Option<FxHashMap<CgroupId, Duration>> {
+        let look = now.since(self.last_look.replace(now).unwrap_or(now)).min(LONGEST_LOOK);
+        for Blocked { thread, cgroup } in measured.blocked {
+            let id = cgroups.resolve(&Owner::Path(cgroup), now);
+            match &mut self.probes {
+                Some(probes) => probes.adopt(thread.tid, id, || thread.is_in_d_state(&self.proc)),
+                None => cgroups.charge(id, Counter::WaitUnknown, look.as_micros() as u64),
+            }
+        }
+        measured.probes.map(|reading| charge_probes(&reading, cgroups, disks, now))
+    }
+
+    pub fn check_probes(&self) -> Result<()> {
+        self.probes_problem.clone().map_or(Ok(()), |problem| Err(anyhow!(problem)))
+    }
+
+    pub fn check_sweep(&self) -> Result<()> {
+        self.sweep.check()?;
+        self.sweep_problem.clone().map_or(Ok(()), |problem| Err(anyhow!(problem)))
+    }
+}
+
+impl Measured {
+    pub fn dropped_updates(&self) -> Option<u64> {
+        self.probes.as_ref().map(|reading| reading.dropped_updates)
+    }
+
+    /// Everyone who has something to be charged.
+    pub fn owners(&self, cgroups: &Cgroups) -> Vec<Owner> {
+        let accounts = self.probes.iter().flat_map(|reading| {
+            reading.gains.iter().map(|(account, _)| account).chain(reading.oldest_requests.keys())
+        });
+        let probed = accounts.filter_map(|account| owner(account, cgroups));
+        probed
+            .chain(self.blocked.iter().map(|blocked| Owner::Path(blocked.cgroup.clone())))
+            .collect()
+    }
+}
+
+fn owner(account: &Account, cgroups: &Cgroups) -> Option<Owner> {
+    match account.measure {
+        Measure::LATENCY => None,
+        Measure::REQUEST => Some(cgroups.io_owner(account.owner)),
+        _ => Some(Owner::Id(CgroupId(account.owner))),
+    }
+}
+
+fn charge_probes(
+    reading: &Reading,
+    cgroups: &mut Cgroups,
+    disks: &mut Disks,
+    now: Uptime,
+) -> FxHashMap<CgroupId, Duration> {
+    for (account, gain) in &reading.gains {
+        let Some(owner) = owner(account, cgroups) else {
+            if let Some(latency) = disks.get(account.detail).and_then(|disk| disk.latency.as_mut())
+            {
+                latency.buckets[account.owner as usize] += gain.count;
+                latency.sum += Duration::from_nanos(gain.nanos);
+            }
+            continue;
+        };
+        let id = cgroups.resolve(&owner, now);
+        let counter = match account.measure {
+            Measure::WAIT_MEMORY => Counter::WaitMemory,
+            Measure::WAIT_IO => Counter::WaitIo,
+            Measure::WAIT_OTHER => Counter::WaitOther,
+            Measure::RECLAIM
+                if account.detail == 0 || cgroups.is_shared_by_pods(CgroupId(account.detail)) =>
+            {
+                Counter::ReclaimNode
+            }
+            Measure::RECLAIM => Counter::ReclaimLimit,
+            _ => {
+                cgroups.charge(id, Counter::BlockRequests, gain.count);
+                Counter::BlockTime
+            }
+        };
+        cgroups.charge(id, counter, gain.nanos / 1000);
+    }
+
+    let mut oldest = FxHashMap::<_, Duration>::default();
+    for (account, &age) in &reading.oldest_requests {
+        let of_owner =
+            oldest.entry(cgroups.resolve(&cgroups.io_owner(account.owner), now)).or_default();
+        *of_owner = age.max(*of_owner);
+        if let Some(disk) = disks.get(account.detail) {
+            disk.oldest_request = disk.oldest_request.max(Some(age));
+        }
+    }
+    oldest
+}

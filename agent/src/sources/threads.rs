@@ -1,0 +1,168 @@
+//! Finds threads in D state through procfs.
+//!
+//! Reading every thread each second would cost several percent of a core. So a
+//! sweep goes round within a budget, and a thread that it catches in D state is
+//! then watched on every tick. `/proc/PID/cgroup` can wait on the global cgroup
+//! mutex, so all of this runs on a worker.
+
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+
+use super::{cgroups::Hierarchy, file::Folder};
+
+/// How long a thread stays watched after it was last seen in D state.
+const WATCH: Duration = Duration::from_secs(30);
+
+/// The sweep reads this many threads a tick, however slow the machine is.
+const LEAST_THREADS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Thread {
+    pid: u32,
+    pub tid: u32,
+}
+
+impl Thread {
+    pub fn is_in_d_state(self, proc: &Folder) -> bool {
+        // The name comes first, but the kernel escapes any newline in it.
+        proc.read(self.file("status")).is_ok_and(|status| status.contains("\nState:\tD"))
+    }
+
+    fn file(self, name: &str) -> String {
+        format!("{}/task/{}/{name}", self.pid, self.tid)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Blocked {
+    pub thread: Thread,
+    /// As procfs shows it: relative to the agent's cgroup namespace.
+    pub cgroup: Arc<str>,
+}
+
+pub struct Sweep {
+    proc: Arc<Folder>,
+    hierarchy: Option<Arc<Hierarchy>>,
+    processes: Vec<u32>,
+    threads: Vec<Thread>,
+    watched: BTreeMap<Thread, Watched>,
+}
+
+struct Watched {
+    last_blocked: Instant,
+    cgroup: Arc<str>,
+    freezer: Option<String>,
+}
+
+impl Sweep {
+    pub fn new(proc: Arc<Folder>, hierarchy: Option<Arc<Hierarchy>>) -> Self {
+        Self {
+            proc,
+            hierarchy,
+            processes: Vec::new(),
+            threads: Vec::new(),
+            watched: BTreeMap::new(),
+        }
+    }
+
+    /// The threads that are in D state now, as far as `budget` lets it look.
+    pub fn run(&mut self, budget: Duration) -> Result<Vec<Blocked>> {
+        let mut blocked = Vec::new();
+        self.watched.retain(|_, watched| watched.last_blocked.elapsed() < WATCH);
+        for thread in self.watched.keys().copied().collect::<Vec<_>>() {
+            blocked.extend(self.check(thread));
+        }
+
+        let started = Instant::now();
+        if self.processes.is_empty() && self.threads.is_empty() {
+            self.processes = numbered(self.proc.path());
+            ensure!(
+                self.processes.contains(&1),
+                "{} hides other users' processes; run as root, or mount it without hidepid",
+                self.proc.path().display()
+            );
+        }
+        for count in 0.. {
+            if count >= LEAST_THREADS && started.elapsed() >= budget {
+                break;
+            }
+            let Some(thread) = self.next_thread() else { break };
+            if !self.watched.contains_key(&thread) {
+                blocked.extend(self.check(thread));
+            }
+        }
+        Ok(blocked)
+    }
+
+    fn next_thread(&mut self) -> Option<Thread> {
+        while self.threads.is_empty() {
+            let pid = self.processes.pop()?;
+            let tids = numbered(&self.proc.path().join(format!("{pid}/task")));
+            self.threads = tids.into_iter().map(|tid| Thread { pid, tid }).collect();
+        }
+        self.threads.pop()
+    }
+
+    fn check(&mut self, thread: Thread) -> Option<Blocked> {
+        if !thread.is_in_d_state(&self.proc) {
+            return None;
+        }
+        let hierarchy = self.hierarchy.as_deref();
+        let watched = self.watched.entry(thread).or_insert_with(|| {
+            let membership = self.proc.read(thread.file("cgroup")).unwrap_or_default();
+            let controller = hierarchy.map_or("", Hierarchy::controller);
+            Watched {
+                last_blocked: Instant::now(),
+                cgroup: path_under(&membership, controller).unwrap_or("/").into(),
+                freezer: path_under(&membership, "freezer").map(str::to_owned),
+            }
+        });
+        // The v1 freezer shows a paused container as D state.
+        if hierarchy
+            .zip(watched.freezer.as_deref())
+            .is_some_and(|(tree, path)| tree.is_frozen(path))
+        {
+            return None;
+        }
+        watched.last_blocked = Instant::now();
+        Some(Blocked { thread, cgroup: watched.cgroup.clone() })
+    }
+}
+
+/// Whether procfs numbers threads as the probes do. Only the first PID namespace
+/// shows kernel threads.
+pub fn shows_host_pids(proc: &Folder) -> bool {
+    proc.read("2/status").is_ok_and(|status| status.starts_with("Name:\tkthreadd\n"))
+}
+
+fn numbered(folder: &Path) -> Vec<u32> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Lines are `id:controllers:path`. The v2 tree lists no controller.
+fn path_under<'a>(membership: &'a str, controller: &str) -> Option<&'a str> {
+    membership.lines().find_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        controllers.split(',').any(|name| name == controller).then_some(path)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn membership_is_found_for_either_version() {
+        let membership = "4:cpu,memory:/a:b\n1:name=systemd:/c\n0::/d\n";
+        assert_eq!(path_under(membership, "memory"), Some("/a:b"));
+        assert_eq!(path_under(membership, ""), Some("/d"));
+        assert_eq!(path_under(membership, "freezer"), None);
+    }
+}

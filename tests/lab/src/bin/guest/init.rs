@@ -1,0 +1,113 @@
+//! The guest's first process: starts the agent and the actors, and restarts an
+//! actor that dies, as a kubelet would.
+
+use std::{
+    process::Child,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use foreshock_lab::plan::{Home, Plan, Signal};
+
+use crate::{
+    cgroups::{Layout, mount_fs},
+    truth, work,
+};
+
+/// How long the actors are level before the scenario starts.
+const CALM: Duration = Duration::from_secs(30);
+
+pub fn run(plan: &Plan) -> Result<()> {
+    mount_fs("proc", "/proc", "")?;
+    mount_fs("sysfs", "/sys", "")?;
+    mount_fs("tmpfs", "/run", "size=100%")?;
+    let layout = Layout(plan.cgroups);
+    layout.mount()?;
+    if plan.truth {
+        truth::run(plan, layout)?;
+        Signal::Done.send();
+        loop {
+            std::thread::park();
+        }
+    }
+
+    layout.create(layout.kubepods())?;
+    if let Some(mib) = plan.kubepods_limit_mib {
+        layout.limit(layout.kubepods(), mib)?;
+    }
+    let _agent = start_agent(plan, layout)?;
+    let mut cast = Cast { plan, layout, running: plan.actors.iter().map(|_| None).collect() };
+    cast.supervise(None)?;
+    let early = || plan.actors.iter().filter(|actor| actor.arrives.is_none());
+    while !early().all(work::is_ready) {
+        sleep(Duration::from_millis(100));
+    }
+    sleep(CALM);
+
+    std::fs::write(work::STARTED, "")?;
+    Signal::Start.send();
+    let start = Instant::now();
+    loop {
+        // In a stall, a restart can fail for want of memory or PIDs.
+        if let Err(error) = cast.supervise(Some(start.elapsed())) {
+            eprintln!("init: {error:#}");
+        }
+        sleep(Duration::from_millis(200));
+    }
+}
+
+/// Returns once the agent answers.
+pub fn start_agent(plan: &Plan, layout: Layout) -> Result<Child> {
+    let cgroup = layout.make(&Home::Service("foreshock".into()), 0, None)?;
+    let mut command = layout.command(&cgroup, "/bin/foreshock")?;
+    let mut agent =
+        command.args(["run", "--listen", "0.0.0.0:9747"]).args(&plan.agent_flags).spawn()?;
+    while foreshock_lab::scrape::get(&format!("{}/healthz", truth::AGENT), Duration::from_secs(60))
+        .is_err()
+    {
+        anyhow::ensure!(agent.try_wait()?.is_none(), "the agent exited");
+        sleep(Duration::from_millis(100));
+    }
+    Ok(agent)
+}
+
+struct Cast<'a> {
+    plan: &'a Plan,
+    layout: Layout,
+    running: Vec<Option<Running>>,
+}
+
+struct Running {
+    process: Child,
+    cgroup: String,
+    generation: usize,
+}
+
+impl Cast<'_> {
+    /// `elapsed` counts from the scenario's start.
+    fn supervise(&mut self, elapsed: Option<Duration>) -> Result<()> {
+        for (index, (actor, running)) in self.plan.actors.iter().zip(&mut self.running).enumerate()
+        {
+            let generation = match running {
+                None if actor.arrives <= elapsed.map(|elapsed| elapsed.as_secs_f64()) => 0,
+                None => continue,
+                Some(running) => {
+                    if running.process.try_wait()?.is_none() {
+                        continue;
+                    }
+                    self.layout.remove(&running.cgroup);
+                    running.generation + 1
+                }
+            };
+            let cgroup = self.layout.make(&actor.home, generation, actor.limit_mib)?;
+            let process = self
+                .layout
+                .command(&cgroup, "/bin/guest")?
+                .args(["actor", &index.to_string()])
+                .spawn()?;
+            *running = Some(Running { process, cgroup, generation });
+        }
+        Ok(())
+    }
+}

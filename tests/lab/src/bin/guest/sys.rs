@@ -1,0 +1,50 @@
+//! The system calls that need `unsafe`.
+
+use std::{
+    fs::File,
+    io::Write,
+    os::{fd::AsRawFd, unix::process::CommandExt},
+    process::Command,
+};
+
+use anyhow::Result;
+use memmap2::Mmap;
+use nix::{
+    sys::wait::waitpid,
+    unistd::{ForkResult, fork},
+};
+
+pub fn map_file(path: &str) -> Result<Mmap> {
+    // SAFETY: nothing in the guest changes or truncates the mapped files.
+    Ok(unsafe { Mmap::map(&File::open(path)?) }?)
+}
+
+/// Forks a child that exits at once.
+pub fn fork_and_wait() -> nix::Result<()> {
+    // SAFETY: the child calls nothing but `_exit`.
+    match unsafe { fork() }? {
+        // SAFETY: `_exit` is safe to call after a fork.
+        ForkResult::Child => unsafe { nix::libc::_exit(0) },
+        ForkResult::Parent { child } => waitpid(child, None).map(drop),
+    }
+}
+
+/// Makes the command join cgroups before it runs, so that they are charged for all
+/// that it does. `members` are their open `cgroup.procs`.
+pub fn join_before_exec(command: &mut Command, members: Vec<File>) {
+    // SAFETY: the closure only calls `write`, and allocates nothing.
+    unsafe {
+        command.pre_exec(move || members.iter().try_for_each(|mut file| file.write_all(b"0")))
+    };
+}
+
+nix::ioctl_readwrite!(fifreeze, b'X', 119, nix::libc::c_int);
+nix::ioctl_readwrite!(fithaw, b'X', 120, nix::libc::c_int);
+
+pub fn set_frozen(mount: &str, frozen: bool) -> Result<()> {
+    let mount = File::open(mount)?;
+    let request = if frozen { fifreeze } else { fithaw };
+    // SAFETY: both requests ignore their argument.
+    unsafe { request(mount.as_raw_fd(), &mut 0) }?;
+    Ok(())
+}

@@ -1,0 +1,11 @@
+//! The lab: boots QEMU guests, drives them towards a freeze, and judges the agent
+//! from outside. The `guest` binary is what runs inside.
+
+pub mod catalogue;
+pub mod judge;
+pub mod machine;
+pub mod plan;
+pub mod scrape;
+pub mod tools;
+pub mod truth;
+pub mod watch;

@@ -1,0 +1,238 @@
+//! A QEMU guest: 768 MiB, two CPUs, no swap, and a slow root disk. An initramfs
+//! cannot be evicted, so all programs and data live on that disk.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::mpsc::{self, Receiver},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use xshell::{Shell, cmd};
+
+use crate::{
+    plan::{Cgroups, MIB, Plan, Signal},
+    tools::{self, Binaries},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub name: &'static str,
+    suite: &'static str,
+    package: &'static str,
+    pub cgroups: Cgroups,
+    /// No PSI and no eBPF, as on CentOS 7.
+    pub legacy: bool,
+}
+
+const REFERENCE: Setup = Setup {
+    name: "6.1",
+    suite: "bookworm",
+    package: "linux-image-cloud-amd64",
+    cgroups: Cgroups::V2,
+    legacy: false,
+};
+
+pub const SETUPS: [Setup; 5] = [
+    REFERENCE,
+    Setup { name: "6.12", package: "linux-image-6.12-cloud-amd64", ..REFERENCE },
+    Setup { name: "5.10", suite: "bullseye", cgroups: Cgroups::V1, ..REFERENCE },
+    Setup { name: "hybrid", cgroups: Cgroups::Hybrid, ..REFERENCE },
+    Setup { name: "legacy", cgroups: Cgroups::V1, legacy: true, ..REFERENCE },
+];
+
+impl Setup {
+    pub fn find(name: &str) -> Result<Self> {
+        let names = || SETUPS.map(|setup| setup.name).join(", ");
+        SETUPS
+            .into_iter()
+            .find(|setup| setup.name == name)
+            .with_context(|| format!("no set-up {name:?}; there are {}", names()))
+    }
+}
+
+/// In the order of loading. A kernel has some of them built in.
+const MODULES: [&str; 9] = [
+    "virtio",
+    "virtio_ring",
+    "virtio_pci_legacy_dev",
+    "virtio_pci_modern_dev",
+    "virtio_pci",
+    "virtio_blk",
+    "failover",
+    "net_failover",
+    "virtio_net",
+];
+
+const INIT: &str = "#!/busybox sh
+set -e
+/busybox mount -t devtmpfs dev /dev
+for module in /modules/*; do /busybox insmod $module; done
+/busybox ip link set lo up
+/busybox ip address add 10.0.2.15/24 dev eth0
+/busybox ip link set eth0 up
+/busybox mount -t ext4 -o noatime /dev/vda /root
+/busybox mount -t ext4 -o noatime /dev/vdb /root/volume
+/busybox mount --move /dev /root/dev
+exec /busybox switch_root /root /bin/guest init
+";
+
+/// A kernel and disks, ready to boot.
+pub struct Image {
+    setup: Setup,
+    kernel: PathBuf,
+    folder: tempfile::TempDir,
+}
+
+impl Image {
+    pub fn build(setup: Setup, binaries: &Binaries, mut plan: Plan) -> Result<Self> {
+        tools::install(&["qemu-system-x86", "e2fsprogs", "xz-utils"])?;
+        let shell = tools::shell()?;
+        let package = tools::unpack(setup.suite, setup.package)?;
+        let kernel = cmd!(shell, "find {package}/boot -name vmlinuz-*").read()?.into();
+        let folder = tempfile::tempdir()?;
+        shell.change_dir(folder.path());
+        initramfs(&shell, &package)?;
+
+        plan.cgroups = setup.cgroups;
+        plan.agent_flags.extend(setup.legacy.then(|| "--no-ebpf".to_owned()));
+        root_files(&shell, binaries, &plan)?;
+        let ext4 =
+            ["-q", "-t", "ext4", "-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0"];
+        cmd!(shell, "mke2fs {ext4...} -d root root.img 4G").read()?;
+        cmd!(shell, "mke2fs {ext4...} volume.img 2G").read()?;
+        shell.remove_path("root")?;
+        Ok(Self { setup, kernel, folder })
+    }
+
+    /// The guest's console goes to `console`.
+    pub fn boot(&self, console: &Path) -> Result<Guest> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let psi = if self.setup.legacy { "psi=0" } else { "psi=1" };
+        let drive =
+            |file, limits| format!("file={file},format=raw,if=virtio,cache=unsafe,{limits}");
+        let mut qemu = Command::new("qemu-system-x86_64")
+            .current_dir(self.folder.path())
+            .args(["-accel", "tcg", "-m", "768", "-smp", "2", "-nodefaults", "-no-reboot"])
+            .args(["-display", "none", "-serial", "stdio", "-initrd", "initramfs", "-kernel"])
+            .arg(&self.kernel)
+            .args(["-append", &format!("console=ttyS0 loglevel=2 panic=-1 delayacct {psi}")])
+            .args([
+                "-drive",
+                &drive("root.img", "throttling.iops-total=300,throttling.bps-total=62914560"),
+            ])
+            .args([
+                "-drive",
+                &drive("volume.img", "throttling.iops-total=600,throttling.bps-total=62914560"),
+            ])
+            .args([
+                "-netdev",
+                &format!("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:9747"),
+            ])
+            .args(["-device", "virtio-net-pci,netdev=net,romfile="])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start QEMU")?;
+
+        std::fs::create_dir_all(console.parent().context("the console needs a folder")?)?;
+        let mut log = File::create(console)?;
+        let lines = BufReader::new(qemu.stdout.take().context("QEMU has no console")?).split(b'\n');
+        let (sender, signals) = mpsc::channel();
+        let booted = Instant::now();
+        std::thread::spawn(move || {
+            for line in lines.map_while(Result::ok) {
+                let line = String::from_utf8_lossy(&line);
+                let _ = writeln!(log, "{:7.2} {}", booted.elapsed().as_secs_f64(), line.trim_end());
+                if let Some(signal) = Signal::parse(&line) {
+                    let _ = sender.send((Instant::now(), signal));
+                }
+            }
+        });
+        Ok(Guest {
+            qemu,
+            signals,
+            url: format!("http://127.0.0.1:{port}"),
+            console: console.to_owned(),
+        })
+    }
+}
+
+fn initramfs(shell: &Shell, kernel_package: &Path) -> Result<()> {
+    let busybox = tools::unpack("bookworm", "busybox-static")?.join("bin/busybox");
+    let _inside = shell.push_dir(shell.create_dir("initramfs.d")?);
+    for folder in ["dev", "root", "modules"] {
+        shell.create_dir(folder)?;
+    }
+    shell.copy_file(&busybox, "busybox")?;
+    shell.write_file("init", INIT)?;
+    cmd!(shell, "chmod +x init").quiet().run()?;
+    for (order, module) in MODULES.iter().enumerate() {
+        let file = cmd!(shell, "find {kernel_package} -name {module}.ko*").read()?;
+        if !file.is_empty() {
+            // With --force, xz copies a file that is not compressed.
+            let code = cmd!(shell, "xz --decompress --stdout --force {file}").output()?.stdout;
+            shell.write_file(format!("modules/{order:02}-{module}.ko"), code)?;
+        }
+    }
+    let files = cmd!(shell, "find .").read()?;
+    let archive = cmd!(shell, "{busybox} cpio -o -H newc").stdin(files).output()?.stdout;
+    Ok(shell.write_file("../initramfs", archive)?)
+}
+
+fn root_files(shell: &Shell, binaries: &Binaries, plan: &Plan) -> Result<()> {
+    let _inside = shell.push_dir(shell.create_dir("root")?);
+    for folder in ["bin", "data", "dev", "proc", "run", "sys", "volume", "var/log/containers"] {
+        shell.create_dir(folder)?;
+    }
+    for (binary, name) in [(&binaries.agent, "bin/foreshock"), (&binaries.guest, "bin/guest")] {
+        shell.copy_file(binary, name)?;
+        for library in cmd!(shell, "ldd {binary}")
+            .read()?
+            .split_whitespace()
+            .filter_map(|word| word.strip_prefix('/'))
+        {
+            shell.write_file(library, std::fs::read(Path::new("/").join(library))?)?;
+            cmd!(shell, "chmod +x {library}").quiet().run()?;
+        }
+    }
+    for actor in plan.actors.iter().filter(|actor| actor.hot_mib > 0) {
+        // Blocks of zeros would become holes, which cost no IO to read.
+        shell.write_file(actor.hot_file(), vec![1; actor.hot_mib * MIB])?;
+    }
+    shell.write_file("data/probe", vec![1; MIB])?;
+    Ok(shell.write_file("plan.json", serde_json::to_vec(plan)?)?)
+}
+
+/// Dropping it pulls the plug.
+pub struct Guest {
+    qemu: Child,
+    signals: Receiver<(Instant, Signal)>,
+    /// The agent's address.
+    pub url: String,
+    console: PathBuf,
+}
+
+impl Guest {
+    /// The next signal and when it came, or `None` if there is none in time.
+    pub fn signal(&self, within: Duration) -> Result<Option<(Instant, Signal)>> {
+        let console = self.console.display();
+        match self.signals.recv_timeout(within) {
+            Ok((_, Signal::Failed(cause))) => bail!("the guest failed: {cause} (see {console})"),
+            Ok(signal) => Ok(Some(signal)),
+            Err(mpsc::RecvTimeoutError::Timeout) => Ok(None),
+            Err(mpsc::RecvTimeoutError::Disconnected) => bail!("the guest died (see {console})"),
+        }
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        let _ = self.qemu.kill();
+        let _ = self.qemu.wait();
+    }
+}

@@ -1,0 +1,130 @@
+//! What a guest is to do. The host writes it to the guest's disk.
+
+use serde::{Deserialize, Serialize};
+
+pub const MIB: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub cgroups: Cgroups,
+    pub agent_flags: Vec<String>,
+    /// Run the ground-truth checks and nothing else.
+    pub truth: bool,
+    /// A limit on all pods together.
+    pub kubepods_limit_mib: Option<usize>,
+    pub actors: Vec<Actor>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Cgroups {
+    V1,
+    /// v1 controllers beside an empty v2 tree.
+    Hybrid,
+    #[default]
+    V2,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Actor {
+    pub home: Home,
+    pub limit_mib: Option<usize>,
+    /// Seconds after the scenario's start. Without it, the actor is there before.
+    pub arrives: Option<f64>,
+    /// It keeps this much of a file of its own mapped and hot, as programs do.
+    pub hot_mib: usize,
+    /// It holds this much from its first moment.
+    pub heap_mib: usize,
+    /// What it does from the scenario's start.
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Home {
+    Pod(String),
+    Service(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    Serve,
+    /// The stand-in kubelet, whose late beat marks the onset.
+    Beat,
+    /// Grows its heap, for ever or by so much.
+    Grow {
+        mib_per_second: f64,
+        by_mib: Option<usize>,
+    },
+}
+
+impl Actor {
+    pub fn new(home: Home, work: Work) -> Self {
+        Self { home, limit_mib: None, arrives: None, hot_mib: 0, heap_mib: 0, work }
+    }
+
+    pub fn pod(name: impl Into<String>, work: Work) -> Self {
+        Self::new(Home::Pod(name.into()), work)
+    }
+
+    pub fn service(name: &str, work: Work) -> Self {
+        Self::new(Home::Service(name.into()), work)
+    }
+
+    pub fn hot(self, hot_mib: usize) -> Self {
+        Self { hot_mib, ..self }
+    }
+
+    pub fn heap(self, heap_mib: usize) -> Self {
+        Self { heap_mib, ..self }
+    }
+
+    pub fn limit(self, mib: usize) -> Self {
+        Self { limit_mib: Some(mib), ..self }
+    }
+
+    pub fn arrives(self, seconds: f64) -> Self {
+        Self { arrives: Some(seconds), ..self }
+    }
+
+    pub fn hot_file(&self) -> String {
+        format!("data/{}.hot", self.home.name())
+    }
+}
+
+impl Home {
+    pub fn name(&self) -> &str {
+        let (Self::Pod(name) | Self::Service(name)) = self;
+        name
+    }
+
+    /// The `cgroup` label that the agent must give it.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Pod(name) => format!("lab/{name}/app"),
+            Self::Service(name) => format!("/system.slice/{name}.service"),
+        }
+    }
+}
+
+/// What a guest tells the host: one JSON line on the console, after an `@`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Signal {
+    /// The workloads have been level for half a minute, and the scenario starts.
+    Start,
+    Beat,
+    ForkFailed,
+    Check(crate::truth::Check),
+    Done,
+    Failed(String),
+}
+
+impl Signal {
+    pub fn send(&self) {
+        use std::io::Write;
+        let line = format!("@{}\n", serde_json::to_string(self).expect("a signal is plain data"));
+        let _ = std::io::stdout().write_all(line.as_bytes());
+    }
+
+    pub fn parse(line: &str) -> Option<Self> {
+        serde_json::from_str(line.split_once('@')?.1).ok()
+    }
+}

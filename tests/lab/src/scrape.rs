@@ -1,0 +1,39 @@
+//! Asks an agent, as Prometheus or a person would.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+/// Each request has a connection of its own, which is the harder case.
+pub fn get(url: &str, timeout: Duration) -> Result<String> {
+    let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(timeout)).build();
+    Ok(config.new_agent().get(url).call()?.into_body().read_to_string()?)
+}
+
+/// One scrape.
+pub struct Metrics(pub String);
+
+impl Metrics {
+    pub fn of(agent_url: &str) -> Result<Self> {
+        Ok(Self(get(&format!("{agent_url}/metrics"), Duration::from_secs(30))?))
+    }
+
+    pub fn series(&self) -> impl Iterator<Item = (&str, f64)> {
+        let samples = self.0.lines().filter(|line| !line.starts_with('#'));
+        samples
+            .filter_map(|line| line.rsplit_once(' '))
+            .filter_map(|(series, value)| Some((series, value.parse().ok()?)))
+    }
+
+    /// The sum of the series of `foreshock_<name>` that have all of `labels`.
+    pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+        let name = format!("foreshock_{name}");
+        let matches = self.series().filter(|(series, _)| {
+            series.split('{').next() == Some(&name)
+                && labels
+                    .iter()
+                    .all(|(label, value)| series.contains(&format!("{label}=\"{value}\"")))
+        });
+        matches.map(|(_, value)| value).reduce(|a, b| a + b)
+    }
+}

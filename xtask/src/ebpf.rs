@@ -1,0 +1,72 @@
+//! Builds the probes. The object is checked in, so that building the agent needs
+//! nothing but stable Rust.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use foreshock_lab::tools;
+use xshell::{Shell, cmd};
+
+const OBJECT: &str = "agent/src/sources/ebpf/probes.o";
+
+/// Other versions give other bytes.
+const RUST: &str = "1.95.0";
+const LINKER: &str = "0.13.0";
+
+pub fn build(check: bool) -> Result<()> {
+    let shell = tools::shell()?;
+    if !cmd!(shell, "rustc --version").read()?.starts_with(&format!("rustc {RUST} ")) {
+        cmd!(shell, "rustup toolchain install {RUST} --profile minimal")
+            .run()
+            .with_context(|| format!("the probes are built with Rust {RUST}"))?;
+        shell.set_var("RUSTUP_TOOLCHAIN", RUST);
+    }
+    let (linker, sources) = (linker(&shell)?, rust_sources(&shell)?);
+    let flags =
+        ["--cfg=bpf_target_arch=\"x86_64\"".to_owned(), format!("-Clinker={}", linker.display())];
+    cmd!(shell, "cargo build --locked --package foreshock-ebpf --features probes --profile probes --target bpfel-unknown-none -Zbuild-std=core")
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        // Cargo's only way to take the library's source from outside the toolchain.
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", sources)
+        .run()?;
+
+    let built = shell.read_binary_file(tools::target().join("bpfel-unknown-none/probes/probes"))?;
+    if check {
+        ensure!(
+            built == shell.read_binary_file(OBJECT)?,
+            "{OBJECT} differs from its source; run `cargo xtask ebpf`"
+        );
+        return Ok(());
+    }
+    Ok(shell.write_file(OBJECT, built)?)
+}
+
+fn linker(shell: &Shell) -> Result<PathBuf> {
+    tools::install(&["llvm-22-dev", "libpolly-22-dev"])?;
+    let root = tools::cache()?.join(format!("bpf-linker-{LINKER}"));
+    let linker = root.join("bin/bpf-linker");
+    if !linker.exists() {
+        cmd!(shell, "cargo install bpf-linker --version {LINKER} --locked --no-default-features --features llvm-22 --root {root}")
+            .env("PATH", format!("/usr/lib/llvm-22/bin:{}", shell.var("PATH")?))
+            .run()?;
+    }
+    Ok(linker)
+}
+
+/// The standard library's source: from rustup, or else from conda-forge.
+fn rust_sources(shell: &Shell) -> Result<PathBuf> {
+    const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let own = PathBuf::from(cmd!(shell, "rustc --print sysroot").read()?).join(LIBRARY);
+    let prefix = tools::cache()?.join(format!("rust-src-{RUST}"));
+    let fetched = prefix.join(LIBRARY);
+    if !own.exists()
+        && !fetched.exists()
+        && cmd!(shell, "rustup component add rust-src").ignore_stderr().run().is_err()
+    {
+        cmd!(shell, "micromamba create --quiet --yes --no-deps --channel conda-forge --prefix {prefix} rust-src={RUST}")
+            .run()
+            .context("neither rustup nor micromamba could fetch rust-src")?;
+    }
+    Ok(if own.exists() { own } else { fetched })
+}

@@ -1,0 +1,48 @@
+//! `cargo xtask`: everything that takes more than one cargo command.
+
+mod ebpf;
+mod lab;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+use foreshock_lab::tools;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build the agent and run it as root
+    Run {
+        /// Flags for `foreshock run`
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
+    /// Fetch the tools and run every test, on real kernels too
+    Test,
+    /// Rebuild the checked-in probe object
+    Ebpf {
+        /// Fail if the object differs from its source, and change nothing
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run a scenario in a QEMU guest and judge the agent from outside
+    Lab(lab::Options),
+}
+
+fn main() -> std::process::ExitCode {
+    let result = match Task::parse() {
+        Task::Run { flags } => run(&flags),
+        Task::Test => test::run(),
+        Task::Ebpf { check } => ebpf::build(check),
+        Task::Lab(options) => lab::run(&options),
+    };
+    result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(1, |()| 0).into()
+}
+
+fn run(flags: &[String]) -> Result<()> {
+    use std::os::unix::process::CommandExt;
+    let (agent, shell) = (tools::build_agent()?, tools::shell()?);
+    Err(std::process::Command::from(tools::as_root(&shell, agent).arg("run").args(flags))
+        .exec()
+        .into())
+}
