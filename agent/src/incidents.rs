@@ -16,6 +16,11 @@ use crate::{
 /// A severity outlasts its last finding by this long, so a 60 s scrape sees it.
 const HOLD: Duration = Duration::from_secs(90);
 
+/// While findings go on one step lower, it lasts for this share of the incident's
+/// age. A slow or jagged leak crosses a threshold many times, and each crossing
+/// would be a notification.
+const LINGER: f64 = 0.25;
+
 /// Trouble that starts this soon after its usual cause was last seen is its effect.
 const AFTERMATH: Duration = Duration::from_secs(15);
 
@@ -45,6 +50,7 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq)]
 struct Incident {
     warning: Warning,
+    began: Uptime,
     /// When a finding last had each severity, or a higher one.
     last_found: [Option<Uptime>; Severity::ALL.len()],
 }
@@ -75,7 +81,11 @@ impl Tracker {
             let index = known.unwrap_or_else(|| {
                 let warning = Warning { finding: finding.clone(), since: wall };
                 events.push(Event { change: Change::Raised, warning: warning.clone() });
-                self.incidents.push(Incident { warning, last_found: Default::default() });
+                self.incidents.push(Incident {
+                    warning,
+                    began: now,
+                    last_found: Default::default(),
+                });
                 self.incidents.len() - 1
             });
             let incident = &mut self.incidents[index];
@@ -150,7 +160,12 @@ impl Incident {
             // The forecast is no longer being made, though the warning still stands.
             self.warning.finding.time_to_stall = None;
         }
-        match Severity::ALL.into_iter().rfind(|&severity| self.found_within(severity, HOLD, now)) {
+        let linger = now.since(self.began).mul_f64(LINGER).max(HOLD);
+        let holds = |&severity: &Severity| {
+            let lower = Severity::ALL[(severity as usize).saturating_sub(1)];
+            self.found_within(lower, HOLD, now) && self.found_within(severity, linger, now)
+        };
+        match Severity::ALL.into_iter().rfind(holds) {
             None => Some(Change::Cleared),
             Some(severity) if severity < self.warning.finding.severity => {
                 self.warning.finding.severity = severity;

@@ -1,5 +1,6 @@
 //! `cargo xtask`: everything that takes more than one cargo command.
 
+mod bench;
 mod ebpf;
 mod lab;
 mod test;
@@ -27,6 +28,14 @@ enum Task {
     },
     /// Run a scenario in a QEMU guest and judge the agent from outside
     Lab(lab::Options),
+    /// Measure the agent's CPU and memory beside real cgroups
+    Bench(bench::Options),
+    #[command(hide = true)]
+    BenchPod {
+        members: std::path::PathBuf,
+        #[arg(long)]
+        busy: bool,
+    },
 }
 
 fn main() -> std::process::ExitCode {
@@ -35,6 +44,8 @@ fn main() -> std::process::ExitCode {
         Task::Test => test::run(),
         Task::Ebpf { check } => ebpf::build(check),
         Task::Lab(options) => lab::run(&options),
+        Task::Bench(options) => bench::run(&options),
+        Task::BenchPod { members, busy } => bench::pod(&members, busy),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(1, |()| 0).into()
 }

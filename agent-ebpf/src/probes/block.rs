@@ -10,32 +10,28 @@ use crate::{
 };
 
 #[raw_tracepoint]
-fn request_begin(ctx: RawTracePointContext) -> u32 {
+fn request_begin(ctx: RawTracePointContext) {
     begin(Address(ctx.arg(0)));
-    0
 }
 
 /// Before 5.10.137 the request follows a queue argument.
 #[raw_tracepoint]
-fn request_begin_after_queue(ctx: RawTracePointContext) -> u32 {
+fn request_begin_after_queue(ctx: RawTracePointContext) {
     begin(Address(ctx.arg(1)));
-    0
 }
 
 #[raw_tracepoint]
-fn request_merge(ctx: RawTracePointContext) -> u32 {
+fn request_merge(ctx: RawTracePointContext) {
     spans::discard(SpanKey::request(ctx.arg(0)));
-    0
 }
 
 #[raw_tracepoint]
-fn request_merge_after_queue(ctx: RawTracePointContext) -> u32 {
+fn request_merge_after_queue(ctx: RawTracePointContext) {
     spans::discard(SpanKey::request(ctx.arg(1)));
-    0
 }
 
 #[raw_tracepoint]
-fn request_end(ctx: RawTracePointContext) -> u32 {
+fn request_end(ctx: RawTracePointContext) {
     let request = Address(ctx.arg(0));
     let partial = ctx.arg::<u32>(2) < request.read(offset!(request_bytes_left));
     if !partial && let Some((account, nanos)) = spans::close(SpanKey::request(request.0)) {
@@ -45,7 +41,6 @@ fn request_end(ctx: RawTracePointContext) -> u32 {
             nanos,
         );
     }
-    0
 }
 
 #[inline(always)]

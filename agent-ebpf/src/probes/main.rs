@@ -19,10 +19,10 @@ use foreshock_ebpf::{Measure, SpanKey};
 /// The kernel skips a program that re-enters on one CPU, so a span can lose its
 /// end. This program is never attached: the agent runs it on old spans.
 #[raw_tracepoint]
-fn verify(ctx: RawTracePointContext) -> u32 {
+fn verify(ctx: RawTracePointContext) {
     let key = SpanKey(ctx.arg(0));
     let Some(span) = spans::get(key) else {
-        return 0;
+        return;
     };
     let lasts = if span.account.measure == Measure::REQUEST {
         block::is_in_flight(&span)
@@ -32,7 +32,6 @@ fn verify(ctx: RawTracePointContext) -> u32 {
     if !lasts {
         spans::discard(key);
     }
-    u32::from(lasts)
 }
 
 #[panic_handler]

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[raw_tracepoint]
-fn reclaim_begin(_: RawTracePointContext) -> u32 {
+fn reclaim_begin(_: RawTracePointContext) {
     let task = kernel::current_task();
     let account = Account {
         measure: Measure::RECLAIM,
@@ -19,13 +19,11 @@ fn reclaim_begin(_: RawTracePointContext) -> u32 {
         detail: limited_cgroup_id(task),
     };
     spans::open(current_key(), Span { account, since_ns: kernel::now_ns(), subject: task.0 });
-    0
 }
 
 #[raw_tracepoint]
-fn reclaim_end(_: RawTracePointContext) -> u32 {
+fn reclaim_end(_: RawTracePointContext) {
     spans::close(current_key());
-    0
 }
 
 #[inline(always)]

@@ -18,15 +18,15 @@ const PF_MEMALLOC: u32 = 0x800;
 const PF_FROZEN: u32 = 0x1_0000;
 
 #[raw_tracepoint]
-fn wait_begin(ctx: RawTracePointContext) -> u32 {
+fn wait_begin(ctx: RawTracePointContext) {
     let preempted = ctx.arg::<u64>(0) != 0;
     let task = Address(ctx.arg(1));
     if preempted || !in_d_state(task) {
-        return 0;
+        return;
     }
     let flags: u32 = task.read(offset!(task_flags));
     if flags & PF_FROZEN != 0 {
-        return 0;
+        return;
     }
     // A refault is both a memory stall and iowait; memory is the cause.
     let measure = if flags & PF_MEMALLOC != 0 || task.bit(offset!(task_in_memstall_bit)) {
@@ -42,13 +42,11 @@ fn wait_begin(ctx: RawTracePointContext) -> u32 {
         subject: task.0,
     };
     spans::open(key_of(task), span);
-    0
 }
 
 #[raw_tracepoint]
-fn wait_end(ctx: RawTracePointContext) -> u32 {
+fn wait_end(ctx: RawTracePointContext) {
     spans::close(key_of(Address(ctx.arg(0))));
-    0
 }
 
 #[inline(always)]

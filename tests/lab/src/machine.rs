@@ -55,7 +55,8 @@ impl Setup {
     }
 }
 
-/// In the order of loading. A kernel has some of them built in.
+/// A kernel has some of them built in. Which of the first two needs the other
+/// differs between kernels, so init goes through the list twice.
 const MODULES: [&str; 9] = [
     "virtio",
     "virtio_ring",
@@ -71,7 +72,7 @@ const MODULES: [&str; 9] = [
 const INIT: &str = "#!/busybox sh
 set -e
 /busybox mount -t devtmpfs dev /dev
-for module in /modules/*; do /busybox insmod $module; done
+for module in /modules/* /modules/*; do /busybox insmod $module 2>/dev/null || true; done
 /busybox ip link set lo up
 /busybox ip address add 10.0.2.15/24 dev eth0
 /busybox ip link set eth0 up

@@ -18,6 +18,20 @@ impl Metrics {
         Ok(Self(get(&format!("{agent_url}/metrics"), Duration::from_secs(30))?))
     }
 
+    /// What `promtool check metrics` says of it.
+    pub fn promtool_complaints(&self) -> Result<String> {
+        let promtool = crate::tools::unpack("bookworm", "prometheus")?.join("usr/bin/promtool");
+        let shell = crate::tools::shell()?;
+        let output = shell
+            .cmd(promtool)
+            .args(["check", "metrics"])
+            .stdin(&self.0)
+            .ignore_status()
+            .output()?;
+        let failure = if output.status.success() { "" } else { "promtool failed" };
+        Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned() + failure)
+    }
+
     pub fn series(&self) -> impl Iterator<Item = (&str, f64)> {
         let samples = self.0.lines().filter(|line| !line.starts_with('#'));
         samples

@@ -31,6 +31,9 @@ const USED_OF_BEST_CASE: f64 = 0.12;
 /// This share of a pool is nearly nothing, whatever the growth began from.
 const LAST_SCRAP: f64 = 0.02;
 
+/// Growth by a smaller share of a pool is its everyday noise.
+const LEAST_THREAT: f64 = 0.01;
+
 const CRITICAL_WITHIN: Duration = Duration::from_secs(600);
 const WARNING_WITHIN: Duration = Duration::from_secs(6 * 3600);
 
@@ -39,31 +42,43 @@ const WARNING_WITHIN: Duration = Duration::from_secs(6 * 3600);
 const SHORTEST_TREND: Duration = Duration::from_secs(16);
 
 pub fn detect(history: &History) -> Option<Finding> {
-    let forecasts = Pool::all(history).flat_map(|pool| {
-        Window::all().filter_map(move |window| Forecast::new(history, pool, window))
+    let judged = Pool::all(history).flat_map(|pool| {
+        let forecasts: Vec<_> =
+            Window::all().filter_map(|window| Forecast::new(history, pool, window)).collect();
+        // Once a long window shows that the threat is real, a short one may time it.
+        let is_real = forecasts.iter().any(is_substantial);
+        forecasts
+            .into_iter()
+            .filter_map(move |forecast| Some((judge(&forecast, is_real)?, forecast)))
     });
     // Too short a window misses part of the growth, and too long a one dilutes the rate.
     let fit = |forecast: &Forecast| {
         forecast.used_by(forecast.threat().max(forecast.grown() * 0.01)) * forecast.rate.0
     };
-    let (severity, forecast) = forecasts
-        .filter_map(|forecast| Some((judge(&forecast)?, forecast)))
-        .max_by(|a, b| a.0.cmp(&b.0).then(fit(&a.1).total_cmp(&fit(&b.1))))?;
+    let (severity, forecast) =
+        judged.max_by(|a, b| a.0.cmp(&b.0).then(fit(&a.1).total_cmp(&fit(&b.1))))?;
     Some(describe(history, severity, &forecast))
 }
 
-fn judge(forecast: &Forecast) -> Option<Severity> {
+fn is_substantial(forecast: &Forecast) -> bool {
+    let (threat, pool) = (forecast.threat(), forecast.pool);
+    threat.share_of(threat + pool.best_case) >= USED_OF_BEST_CASE
+        && threat >= pool.capacity * LEAST_THREAT
+        // If a sudden step took most, those who creep along beside it are not the cause.
+        && threat >= forecast.net * 0.3
+}
+
+fn judge(forecast: &Forecast, is_real: bool) -> Option<Severity> {
     let Forecast { pool, window, headroom, .. } = *forecast;
-    let threat = forecast.threat();
+    let used = forecast.used_by(forecast.threat());
     let within = |time| forecast.time_to_stall.is_some_and(|left| left <= time);
     let is_trend = window.length() >= SHORTEST_TREND;
-    let counts = threat.share_of(threat + pool.best_case) >= USED_OF_BEST_CASE;
-    let nearly_gone =
-        forecast.used_by(threat) >= 1.0 - NEARLY_GONE || headroom <= pool.capacity * LAST_SCRAP;
+    let nearly_gone = used >= 1.0 - NEARLY_GONE
+        || (used >= USED_FOR_WARNING && headroom <= pool.capacity * LAST_SCRAP);
 
-    if counts && nearly_gone && within(CRITICAL_WITHIN) {
+    if is_real && nearly_gone && within(CRITICAL_WITHIN) {
         Some(Severity::Critical)
-    } else if counts
+    } else if is_real
         && is_trend
         && forecast.used_by(forecast.credible_threat()) >= USED_FOR_WARNING
         && within(WARNING_WITHIN)

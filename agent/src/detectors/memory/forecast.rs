@@ -34,6 +34,8 @@ pub struct Grower {
 pub struct Forecast {
     pub pool: Pool,
     pub window: Window,
+    /// How far the pool as a whole has risen in the window.
+    pub net: Bytes,
     pub growers: Vec<Grower>,
     /// Growth of the pool that is no single part's trend, as when pods keep arriving.
     pub unexplained: Bytes,
@@ -99,7 +101,7 @@ impl Forecast {
             return None;
         }
         let time_to_stall = project(&mut growers, rate, headroom);
-        Some(Self { pool, window, growers, unexplained, rate, headroom, time_to_stall })
+        Some(Self { pool, window, net, growers, unexplained, rate, headroom, time_to_stall })
     }
 
     pub fn grown(&self) -> Bytes {

@@ -67,6 +67,10 @@ impl<K: Shared, V: Shared> Table<K, V> {
         self.map.insert(Plain(key), Plain(value), BPF_NOEXIST).is_ok()
     }
 
+    pub fn contains(&self, key: K) -> bool {
+        self.map.get(&Plain(key), 0).is_ok()
+    }
+
     pub fn remove(&mut self, key: K) {
         // The probes may have removed it first.
         let _ = self.map.remove(&Plain(key));

@@ -137,7 +137,8 @@ impl Probes {
             self.ebpf.program(load::VERIFY).context("no verifier")?.try_into()?;
         let mut options = RawTracePointRunOptions::new();
         options.args[0] = key.0;
-        Ok(verify.test_run(options)?.return_value != 0)
+        verify.test_run(options)?;
+        Ok(self.open.contains(key))
     }
 }
 

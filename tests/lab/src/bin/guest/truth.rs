@@ -61,6 +61,7 @@ fn frozen_volume(layout: Layout, early: &Worker) -> Result<()> {
     let mut writers = Worker::hire(layout, "writers", None, WRITERS, Task::Write)?;
     let (before, before_at) = (settled()?, Instant::now());
     let started = writers.start()?;
+
     sleep(Duration::from_secs(8));
 
     let (during, during_at) = (scrape()?, Instant::now());

@@ -1,0 +1,89 @@
+//! Starting, stopping, and what a mistake looks like.
+
+use std::{
+    io::Write,
+    net::{TcpListener, TcpStream},
+    process::Command,
+};
+
+use crate::{FORESHOCK, agent::Agent, host::Host};
+
+/// The one line that a failing command prints.
+#[track_caller]
+pub fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let text = String::from_utf8(output.stderr).unwrap();
+    assert!(!output.status.success());
+    assert_eq!(text.lines().count(), 1, "{text}");
+    text
+}
+
+#[test]
+fn a_taken_port_is_one_clear_line() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    let line = refusal(Host::v2().command().args(["--listen", &address]));
+    assert!(line.contains(&address) && line.contains("in use"), "{line}");
+}
+
+#[test]
+fn a_wrong_host_root_is_one_clear_line() {
+    let empty = tempfile::tempdir().unwrap();
+    let line = refusal(
+        Command::new(FORESHOCK)
+            .args(["run", "--listen", "127.0.0.1:0"])
+            .env("FORESHOCK_HOST_ROOT", empty.path()),
+    );
+    assert!(
+        line.contains("--host-root") && line.contains(empty.path().to_str().unwrap()),
+        "{line}"
+    );
+}
+
+#[test]
+fn a_bad_flag_is_one_clear_line() {
+    for (flags, cause) in [
+        (&["--lisen", "x"][..], "--listen"),
+        (&["--max-cgroups", "many"], "many"),
+        (&["--listen", "9747"], "HOST:PORT"),
+        (&["--log-format", "xml"], "text, json"),
+    ] {
+        let line = refusal(Command::new(FORESHOCK).arg("run").args(flags));
+        assert!(line.contains(cause), "{line}");
+    }
+}
+
+#[test]
+fn sigterm_exits_cleanly_and_a_missing_source_was_logged_once() {
+    let host = Host::v1();
+    let mut command = Command::new(FORESHOCK);
+    let agent = Agent::start(
+        command.arg("run").env("FORESHOCK_NO_EBPF", "1").env("FORESHOCK_HOST_ROOT", host.path("")),
+    );
+    assert_eq!(agent.get("/healthz"), "ok\n");
+    host.write("proc/loadavg", "0.10 0.20 0.30 1/400 4000\n");
+    agent.await_metric("tasks", &[], 400.0);
+
+    let (status, log) = agent.stop();
+    assert!(status.success());
+    let missing: Vec<_> = log.iter().filter_map(|line| line["source"].as_str()).collect();
+    assert_eq!(missing, ["psi", "ebpf"]);
+    assert!(
+        log.iter()
+            .any(|line| line["problem"].as_str().is_some_and(|problem| problem.contains("psi=1")))
+    );
+}
+
+#[test]
+fn idle_clients_do_not_lock_a_scrape_out() {
+    let host = Host::v2();
+    let agent = host.agent();
+    let connect = |_| {
+        let mut client = TcpStream::connect(agent.url.trim_start_matches("http://")).unwrap();
+        client.write_all(b"GET /met").unwrap();
+        client
+    };
+    let _idle: Vec<_> = (0..300).map(connect).collect();
+    assert_eq!(agent.get("/healthz"), "ok\n");
+    assert!(std::fs::read_dir(format!("/proc/{}/fd", agent.process.id())).unwrap().count() < 100);
+}

@@ -1,0 +1,10 @@
+//! Runs the binary on hand-made host trees, and talks to it as users do.
+
+mod agent;
+mod cli;
+mod host;
+mod prometheus;
+mod sources;
+mod workloads;
+
+const FORESHOCK: &str = env!("CARGO_BIN_EXE_foreshock");

@@ -1,0 +1,71 @@
+//! The metrics against a real Prometheus.
+
+use std::{
+    ffi::OsStr,
+    net::TcpListener,
+    os::unix::ffi::OsStrExt,
+    process::{Child, Command, Stdio},
+    time::Duration,
+};
+
+use foreshock_lab::{scrape, tools};
+use serde_json::Value;
+
+use crate::{
+    agent::eventually,
+    host::{Host, MIB},
+    workloads::HOSTILE,
+};
+
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+#[ignore = "fetches Prometheus; run `cargo xtask test`"]
+fn promtool_is_silent_and_prometheus_reads_the_names_back() {
+    let host = Host::v2();
+    host.add_pod("web", 1, 300);
+    host.set_heap(OsStr::from_bytes(HOSTILE), 64);
+    let agent = host.agent();
+    let metrics =
+        agent.await_metric("cgroup_memory_held_bytes", &[("cgroup", "shop/web/app")], 300.0 * MIB);
+    assert_eq!(metrics.promtool_complaints().unwrap(), "");
+
+    let target = agent.url.trim_start_matches("http://");
+    host.write("prometheus.yml", format!("scrape_configs: [{{job_name: a, scrape_interval: 1s, static_configs: [targets: ['{target}']]}}]"));
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let mut command =
+        Command::new(tools::unpack("bookworm", "prometheus").unwrap().join("usr/bin/prometheus"));
+    command
+        .current_dir(host.path(""))
+        .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+    let _server = Server(
+        command
+            .arg(format!("--web.listen-address={address}"))
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
+
+    let stored = eventually(|| {
+        let url = format!("http://{address}/api/v1/query?query=foreshock_cgroup_memory_held_bytes");
+        let answer: Value =
+            serde_json::from_str(&scrape::get(&url, Duration::from_secs(5)).ok()?).ok()?;
+        answer["data"]["result"].as_array().filter(|series| !series.is_empty()).cloned()
+    });
+    let stored = stored.expect("Prometheus scrapes the agent");
+    let value = |cgroup: &str| {
+        stored
+            .iter()
+            .find(|series| series["metric"]["cgroup"] == cgroup)
+            .map(|series| &series["value"][1])
+    };
+    assert_eq!(value("shop/web/app"), Some(&(300 << 20).to_string().into()));
+    assert_eq!(value("/a\"b\\c\nd\x1b[31m\u{fffd}"), Some(&(64 << 20).to_string().into()));
+}

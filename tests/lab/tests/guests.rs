@@ -1,0 +1,48 @@
+//! The agent in QEMU guests. How fast it answers is for `cargo xtask lab` to judge.
+
+use std::time::Duration;
+
+use foreshock_lab::{
+    judge::{self, Verdict},
+    machine::{SETUPS, Setup},
+    tools::{self, Binaries},
+    truth,
+};
+
+fn binaries() -> Binaries {
+    Binaries { agent: tools::build_agent().unwrap(), guest: env!("CARGO_BIN_EXE_guest").into() }
+}
+
+fn run(scenario: &str, setup: &str) -> Verdict {
+    let verdict =
+        judge::run(scenario, Setup::find(setup).unwrap(), 1, Duration::from_secs(5), &binaries())
+            .unwrap();
+    println!("{verdict}");
+    verdict
+}
+
+#[test]
+#[ignore = "needs QEMU; run `cargo xtask test`"]
+fn the_probes_agree_with_ground_truth_on_every_kernel() {
+    for setup in SETUPS.into_iter().filter(|setup| !setup.legacy) {
+        assert!(truth::run(setup, &binaries()).unwrap(), "on {}", setup.name);
+    }
+}
+
+#[test]
+#[ignore = "needs QEMU; run `cargo xtask test`"]
+fn the_warning_comes_before_the_founding_freeze_and_names_the_pod() {
+    for setup in ["6.1", "legacy"] {
+        let verdict = run("steady-leak", setup);
+        assert_eq!(verdict.culprit(), Some("lab/leaker/app"));
+        assert!(verdict.lead(verdict.first.as_ref().map(|(at, _)| *at)) > Some(0.0));
+        assert!(verdict.critical.is_some());
+    }
+}
+
+#[test]
+#[ignore = "needs QEMU; run `cargo xtask test`"]
+fn a_leak_inside_its_limit_raises_no_alarm() {
+    let verdict = run("contained-leak", "6.1");
+    assert!(verdict.first.is_none() && verdict.failed_scrapes < verdict.scrapes);
+}
