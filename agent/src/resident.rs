@@ -15,6 +15,9 @@ pub fn prepare() {
     {
         let _ = setrlimit(Resource::RLIMIT_MEMLOCK, most, most);
     }
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    }
     // With THP always on, one touched byte of heap or stack would cost 2 MiB.
     let _ = nix::sys::prctl::set_thp_disable(true);
     // glibc would give each thread a heap of its own, and keep freed blocks of up

@@ -38,7 +38,8 @@ fn promtool_is_silent_and_prometheus_reads_the_names_back() {
     assert_eq!(metrics.promtool_complaints().unwrap(), "");
 
     let target = agent.url.trim_start_matches("http://");
-    host.write("prometheus.yml", format!("scrape_configs: [{{job_name: a, scrape_interval: 1s, static_configs: [targets: ['{target}']]}}]"));
+    let config = include_str!("../../deploy/prometheus.yml");
+    host.write("prometheus.yml", config.replace("127.0.0.1:9747", target).replace("15s", "1s"));
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let mut command =
         Command::new(tools::unpack("bookworm", "prometheus").unwrap().join("usr/bin/prometheus"));

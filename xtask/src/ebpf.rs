@@ -16,7 +16,7 @@ const LINKER: &str = "0.13.0";
 pub fn build(check: bool) -> Result<()> {
     let shell = tools::shell()?;
     if !cmd!(shell, "rustc --version").read()?.starts_with(&format!("rustc {RUST} ")) {
-        cmd!(shell, "rustup toolchain install {RUST} --profile minimal")
+        cmd!(shell, "rustup toolchain install {RUST} --profile minimal --component clippy")
             .run()
             .with_context(|| format!("the probes are built with Rust {RUST}"))?;
         shell.set_var("RUSTUP_TOOLCHAIN", RUST);
@@ -24,12 +24,18 @@ pub fn build(check: bool) -> Result<()> {
     let (linker, sources) = (linker(&shell)?, rust_sources(&shell)?);
     let flags =
         ["--cfg=bpf_target_arch=\"x86_64\"".to_owned(), format!("-Clinker={}", linker.display())];
-    cmd!(shell, "cargo build --locked --package foreshock-ebpf --features probes --profile probes --target bpfel-unknown-none -Zbuild-std=core")
+    let cargo = |verb: &str| {
+        cmd!(
+            shell,
+            "cargo {verb} --locked --package foreshock-ebpf --features probes --profile probes"
+        )
+        .args(["--target", "bpfel-unknown-none", "-Zbuild-std=core"])
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         // Cargo's only way to take the library's source from outside the toolchain.
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", sources)
-        .run()?;
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", &sources)
+    };
+    cargo("build").run()?;
 
     let built = shell.read_binary_file(tools::target().join("bpfel-unknown-none/probes/probes"))?;
     if check {
@@ -37,7 +43,8 @@ pub fn build(check: bool) -> Result<()> {
             built == shell.read_binary_file(OBJECT)?,
             "{OBJECT} differs from its source; run `cargo xtask ebpf`"
         );
-        return Ok(());
+        // The workspace's own lint run cannot build for this target.
+        return Ok(cargo("clippy").args(["--", "-D", "warnings"]).run()?);
     }
     Ok(shell.write_file(OBJECT, built)?)
 }

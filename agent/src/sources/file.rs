@@ -3,14 +3,18 @@
 use std::{
     fs::File,
     io::Read,
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::FileExt},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use nix::{
     fcntl::{OFlag, open, openat},
-    sys::stat::{FileStat, Mode, fstatat},
+    sys::{
+        resource::{Resource, getrlimit},
+        stat::{FileStat, Mode, fstatat},
+        statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs},
+    },
 };
 
 use crate::units::Bytes;
@@ -46,17 +50,47 @@ impl Folder {
     pub fn read(&self, file: impl AsRef<Path>) -> Result<String> {
         let file = file.as_ref();
         let read = || {
-            let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-            let fd = openat(&self.fd, file, flags, Mode::empty())?;
             let mut bytes = Vec::with_capacity(4096);
-            File::from(fd).take(LARGEST_FILE.0).read_to_end(&mut bytes)?;
+            self.open_file(file)?.take(LARGEST_FILE.0).read_to_end(&mut bytes)?;
             std::io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
         read().with_context(|| format!("cannot read {}", self.path.join(file).display()))
     }
 
+    pub fn keep(&self, file: &Path) -> Option<KeptFile> {
+        self.open_file(file).ok().map(KeptFile)
+    }
+
+    /// Only a cgroup filesystem writes a file anew for each read of a descriptor.
+    pub fn most_kept_files(&self) -> usize {
+        const FOR_OTHER_USES: u64 = 256;
+        let kind = fstatfs(&self.fd).map(|filesystem| filesystem.filesystem_type());
+        match (kind, getrlimit(Resource::RLIMIT_NOFILE)) {
+            (Ok(CGROUP_SUPER_MAGIC | CGROUP2_SUPER_MAGIC), Ok((allowed, _))) => {
+                allowed.saturating_sub(FOR_OTHER_USES) as usize
+            }
+            _ => 0,
+        }
+    }
+
+    fn open_file(&self, file: &Path) -> nix::Result<File> {
+        let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        openat(&self.fd, file, flags, Mode::empty()).map(File::from)
+    }
+
     pub fn number(&self, file: impl AsRef<Path>) -> Option<u64> {
         self.read(file).ok()?.trim().parse().ok()
+    }
+}
+
+/// An open file that holds one number.
+pub struct KeptFile(File);
+
+impl KeptFile {
+    pub fn number(&self) -> Option<u64> {
+        let mut buffer = [0; 32];
+        let length = self.0.read_at(&mut buffer, 0).ok()?;
+        str::from_utf8(&buffer[..length]).ok()?.trim().parse().ok()
     }
 }
 

@@ -8,7 +8,8 @@ use anyhow::{Result, ensure};
 
 use super::{
     hierarchy::{Hierarchy, Stat},
-    tree::{Node, Tree},
+    node::Node,
+    tree::Tree,
 };
 use crate::{
     sample::{CgroupId, Counters, Detail, Holdings},

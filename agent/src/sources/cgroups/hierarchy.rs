@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use crate::{
     sample::{Counter, Counters, Holdings},
     sources::{
-        file::{Folder, pages, pick},
+        file::{Folder, KeptFile, pages, pick},
         pressure,
     },
     units::Bytes,
@@ -28,6 +28,8 @@ pub struct Hierarchy {
     pub is_v1: bool,
     /// The tree that owns block requests, if it is another.
     pub io: Option<Folder>,
+    /// How many of its files may be kept open.
+    pub most_kept_files: usize,
     /// On a hybrid host, the v2 tree. It has PSI under the same paths.
     unified: Option<Folder>,
     freezer: Option<Folder>,
@@ -60,6 +62,7 @@ impl Hierarchy {
         let freezer = v1("freezer");
         if let Some(main) = v1("memory") {
             return Ok(Self {
+                most_kept_files: main.most_kept_files(),
                 main,
                 is_v1: true,
                 io: v1("blkio").or_else(v2),
@@ -70,7 +73,14 @@ impl Hierarchy {
         let main = v2().with_context(|| {
             format!("no workload can be named; mount the host's cgroup tree at {}", base.display())
         })?;
-        Ok(Self { main, is_v1: false, io: v1("blkio"), unified: None, freezer })
+        Ok(Self {
+            most_kept_files: main.most_kept_files(),
+            main,
+            is_v1: false,
+            io: v1("blkio"),
+            unified: None,
+            freezer,
+        })
     }
 
     /// How `/proc/PID/cgroup` names the main tree.
@@ -79,8 +89,15 @@ impl Hierarchy {
     }
 
     pub fn usage(&self, cgroup: &Path) -> Option<Bytes> {
-        let file = if self.is_v1 { "memory.usage_in_bytes" } else { "memory.current" };
-        self.main.number(cgroup.join(file)).map(Bytes)
+        self.main.number(self.usage_file(cgroup)).map(Bytes)
+    }
+
+    pub fn keep_usage(&self, cgroup: &Path) -> Option<KeptFile> {
+        self.main.keep(&self.usage_file(cgroup))
+    }
+
+    fn usage_file(&self, cgroup: &Path) -> PathBuf {
+        cgroup.join(if self.is_v1 { "memory.usage_in_bytes" } else { "memory.current" })
     }
 
     /// `memory.high` counts too: the kernel all but stops a cgroup that is above it.

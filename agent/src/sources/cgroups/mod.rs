@@ -3,6 +3,7 @@
 mod details;
 mod hierarchy;
 mod identity;
+mod node;
 mod oom;
 mod owners;
 mod path;
@@ -126,7 +127,7 @@ impl Cgroups {
     }
 
     pub fn list(&self) -> Vec<Cgroup> {
-        let cgroup = |node: &tree::Node| Cgroup {
+        let cgroup = |node: &node::Node| Cgroup {
             detail: node.cgroup.detail.filter(|_| !node.gone),
             ..node.cgroup.clone()
         };

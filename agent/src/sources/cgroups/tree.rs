@@ -5,7 +5,6 @@
 
 use std::{
     path::PathBuf,
-    sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -13,45 +12,16 @@ use nix::sys::stat::FileStat;
 use rustc_hash::FxHashMap;
 
 use super::{
-    details::Schedule,
-    hierarchy::{Hierarchy, display, subfolders},
+    hierarchy::{Hierarchy, subfolders},
+    node::{MOVED, Node, Walk},
 };
 use crate::{
-    sample::{Cgroup, CgroupId, Counters, Place},
+    sample::{CgroupId, Counters, Place},
     units::{Bytes, Uptime},
 };
 
-/// How often the children of a cgroup whose usage stands still are read.
-const CALM_INTERVAL: Duration = Duration::from_secs(8);
-
-/// How often limits are read. A runtime sets them just after it makes the cgroup.
-const LIMIT_INTERVAL: Duration = Duration::from_secs(60);
-const JUST_MADE: Duration = Duration::from_secs(10);
-
 /// What is still due after this long stays due for the next tick.
 const BUDGET: Duration = Duration::from_millis(250);
-
-pub struct Node {
-    pub cgroup: Cgroup,
-    /// From the hierarchy's root, without a leading slash.
-    pub folder: PathBuf,
-    pub path: String,
-    pub children: Vec<CgroupId>,
-    /// It was there before the agent, so its counters hold older events.
-    pub inherited: bool,
-    /// It has been removed. It stays for one tick, to take its last charges.
-    pub gone: bool,
-    /// Its subtree is exactly one workload, so figures that include its children
-    /// can stand for that workload.
-    pub whole: bool,
-    pub schedule: Schedule,
-    /// The count of OOM kills at the last reading.
-    pub oom_kills: Option<u64>,
-    /// A directory has two links, and one more for each subdirectory.
-    links: u64,
-    children_read: Option<(Uptime, Option<Bytes>)>,
-    limit_read: Option<(Uptime, Option<Bytes>)>,
-}
 
 pub struct Tree {
     pub root: CgroupId,
@@ -61,16 +31,6 @@ pub struct Tree {
     /// What each new cgroup's counters start as: zero where a source counts.
     zero: Counters,
     walked: bool,
-}
-
-/// One refresh of the tree.
-struct Walk<'a> {
-    hierarchy: &'a Hierarchy,
-    now: Uptime,
-    thorough: bool,
-    deadline: Instant,
-    changed: bool,
-    finished: bool,
 }
 
 impl Tree {
@@ -105,7 +65,16 @@ impl Tree {
     /// have come or gone.
     pub fn refresh(&mut self, hierarchy: &Hierarchy, now: Uptime, thorough: bool) -> bool {
         let deadline = Instant::now() + BUDGET;
-        let mut walk = Walk { hierarchy, now, thorough, deadline, changed: false, finished: true };
+        let may_keep_files = self.nodes.len() < hierarchy.most_kept_files;
+        let mut walk = Walk {
+            hierarchy,
+            now,
+            thorough,
+            may_keep_files,
+            deadline,
+            changed: false,
+            finished: true,
+        };
         if let Ok(inode) = hierarchy.main.stat("".as_ref()) {
             self.node(self.root).links = inode.st_nlink as _;
         }
@@ -144,31 +113,34 @@ impl Tree {
     }
 
     fn visit(&mut self, id: CgroupId, walk: &mut Walk) {
-        let node = self.node(id);
-        if !node.gone && !node.children_are_due(walk) {
-            return;
-        }
+        let node = &self.nodes[&id];
+        let Some(reason) = node.children_are_due(walk) else { return };
         if !node.gone && Instant::now() > walk.deadline {
             walk.finished = false;
             return;
         }
-        node.children_read = Some((walk.now, node.cgroup.usage));
-        let (gone, links) = (node.gone, node.links);
-
-        let mut living = 0;
+        let (gone, mut links) = (node.gone, node.links);
+        let (mut living, mut outside_children) = (0, node.cgroup.usage.unwrap_or_default());
         for child in node.children.clone() {
             let child = self.node(child);
-            match walk.hierarchy.main.stat(&child.folder) {
-                Ok(inode) if !gone && inode.st_ino == child.cgroup.place.id.0 => {
-                    child.read(&inode, walk);
-                    living += 1;
-                }
-                _ => {
-                    child.gone = true;
-                    child.cgroup.usage = Some(Bytes::ZERO);
-                    walk.changed = true;
-                }
+            if !gone && child.refresh(reason, walk) {
+                living += 1;
+                outside_children = outside_children - child.cgroup.usage.unwrap_or_default();
+            } else {
+                (child.gone, child.cgroup.usage) = (true, Some(Bytes::ZERO));
+                walk.changed = true;
             }
+        }
+
+        let node = self.node(id);
+        node.children_read = Some((walk.now, node.cgroup.usage));
+        // Usage that no known child accounts for may be a new child's.
+        let before = std::mem::replace(&mut node.outside_children, outside_children);
+        if outside_children > before + MOVED
+            && let Ok(inode) = walk.hierarchy.main.stat(&node.folder)
+        {
+            links = inode.st_nlink as _;
+            node.links = links;
         }
         if !gone && links != 2 + living {
             self.discover(id, walk);
@@ -194,63 +166,6 @@ impl Tree {
             self.node(parent).children.push(id);
             walk.changed = true;
         }
-    }
-}
-
-impl Node {
-    fn new(folder: PathBuf, place: Place, counters: Counters, inherited: bool) -> Self {
-        Self {
-            cgroup: Cgroup { place: Arc::new(place), counters, ..Cgroup::default() },
-            path: display(&folder),
-            folder,
-            children: Vec::new(),
-            inherited,
-            gone: false,
-            whole: false,
-            schedule: Schedule::default(),
-            oom_kills: None,
-            links: 0,
-            children_read: None,
-            limit_read: None,
-        }
-    }
-
-    fn read(&mut self, inode: &FileStat, walk: &Walk) {
-        self.links = inode.st_nlink as _;
-        let usage = walk.hierarchy.usage(&self.folder);
-        self.cgroup.usage = usage;
-        // A limit that is too old can make a leak look contained, or the reverse,
-        // so growth by a quarter is a reason to look again.
-        let due = self.limit_read.is_none_or(|(at, usage_then)| {
-            walk.now.since(at) >= LIMIT_INTERVAL
-                || at.since(self.cgroup.place.born) < JUST_MADE
-                || usage > usage_then.map(|then| then * 1.25)
-                || self.cgroup.limit.is_some_and(|limit| usage > Some(limit))
-        });
-        if due {
-            self.cgroup.limit = walk.hierarchy.limit(&self.folder);
-            self.limit_read = Some((walk.now, usage));
-        }
-    }
-
-    fn children_are_due(&self, walk: &Walk) -> bool {
-        if self.links != 2 + self.children.len() as u64 {
-            return true;
-        }
-        if self.children.is_empty() {
-            return false;
-        }
-        let Some((read_at, usage_then)) = self.children_read else { return true };
-        let moved = match (self.cgroup.usage, usage_then) {
-            (Some(now), Some(then)) => now.abs_diff(then) > Bytes::kib(512).max(then * 0.002),
-            _ => self.cgroup.place.depth == 0,
-        };
-        // Taking turns by id keeps cgroups that were found together from always
-        // falling due in the same tick.
-        let round = |at: Uptime| {
-            at.as_secs().wrapping_add(self.cgroup.place.id.0 / 7) / CALM_INTERVAL.as_secs()
-        };
-        walk.thorough || moved || round(walk.now) != round(read_at)
     }
 }
 
