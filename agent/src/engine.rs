@@ -1,5 +1,7 @@
 //! From samples to warnings. The result depends on nothing but the samples.
 
+use minicbor::{Decode, Encode};
+
 use crate::{
     detectors,
     history::History,
@@ -7,9 +9,12 @@ use crate::{
     sample::Sample,
 };
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Engine {
+    #[n(0)]
     pub history: History,
+    #[n(1)]
     pub tracker: Tracker,
 }
 

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use minicbor::{Decode, Encode};
+
 use crate::{
     detectors::{Finding, Severity},
     units::{Uptime, WallTime},
@@ -24,39 +26,55 @@ const LINGER: f64 = 0.25;
 /// Trouble that starts this soon after its usual cause was last seen is its effect.
 const AFTERMATH: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Encode, Decode)]
+#[cbor(map)]
 pub struct Warning {
     #[serde(flatten)]
+    #[n(0)]
     pub finding: Finding,
     /// When it reached its severity.
+    #[n(1)]
     pub since: WallTime,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
 pub enum Change {
+    #[n(0)]
     Raised,
+    #[n(1)]
     Escalated,
+    #[n(2)]
     Eased,
+    #[n(3)]
     Cleared,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Event {
+    #[n(0)]
     pub change: Change,
+    #[n(1)]
     pub warning: Warning,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(map)]
 struct Incident {
+    #[n(0)]
     warning: Warning,
+    #[n(1)]
     began: Uptime,
     /// When a finding last had each severity, or a higher one.
+    #[n(2)]
     last_found: [Option<Uptime>; Severity::ALL.len()],
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Tracker {
+    #[cbor(n(0), decode_with = "crate::cbor::few")]
     incidents: Vec<Incident>,
 }
 

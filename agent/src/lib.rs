@@ -2,14 +2,17 @@
 //!
 //! ```text
 //! sources -> Sample -> history -> detectors -> incidents -> Snapshot -> outputs
+//!              `-> recording
 //! ```
 
+mod cbor;
 pub mod commands;
 pub mod detectors;
 pub mod engine;
 pub mod history;
 pub mod incidents;
 pub mod outputs;
+pub mod recording;
 #[expect(unsafe_code, reason = "tunes the C allocator")]
 mod resident;
 pub mod sample;

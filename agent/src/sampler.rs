@@ -8,6 +8,8 @@ use tokio::sync::watch;
 use crate::{
     engine::Engine,
     outputs::{http::Latest, log::Journal},
+    recording::Tape,
+    sample::SourceState,
     snapshot::{Snapshot, Snapshots},
     sources::{Sources, monotonic},
 };
@@ -17,15 +19,17 @@ const STACK_BYTES: usize = 512 * 1024;
 pub struct Sampler {
     sources: Sources,
     engine: Engine,
+    tape: Option<Tape>,
     snapshots: Snapshots,
     journal: Journal,
 }
 
 impl Sampler {
-    pub fn new(sources: Sources, max_cgroups: usize) -> Self {
+    pub fn new(sources: Sources, engine: Engine, tape: Option<Tape>, max_cgroups: usize) -> Self {
         Self {
             sources,
-            engine: Engine::default(),
+            engine,
+            tape,
             snapshots: Snapshots::new(max_cgroups),
             journal: Journal::default(),
         }
@@ -51,9 +55,17 @@ impl Sampler {
     }
 
     fn tick(&mut self) -> Arc<Snapshot> {
-        let sample = self.sources.sample(monotonic().into());
-        let events = self.engine.step(&sample);
-        let snapshot = self.snapshots.take(sample, &self.engine);
+        let mut sample = self.sources.sample(monotonic().into());
+        let recorder = self.tape.as_ref().map(Tape::state);
+        let problem = recorder.as_ref().map(|recorder| recorder.problem.clone());
+        sample
+            .sources
+            .extend(problem.map(|problem| SourceState { name: "recorder".to_owned(), problem }));
+        let events = match &mut self.tape {
+            Some(tape) => tape.step(&mut self.engine, &sample),
+            None => self.engine.step(&sample),
+        };
+        let snapshot = self.snapshots.take(sample, &self.engine, recorder);
         self.journal.write(&snapshot, &events);
         snapshot
     }

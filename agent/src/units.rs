@@ -1,5 +1,7 @@
 //! Quantities, each with its unit in its type.
 
+use minicbor::{Decode, Encode};
+
 use std::{
     fmt,
     iter::Sum,
@@ -11,7 +13,10 @@ use serde::{Serialize, Serializer};
 
 /// An amount of memory. Arithmetic saturates: the kernel's counters are read at
 /// different moments, so a difference can come out negative.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Encode, Decode,
+)]
+#[cbor(transparent)]
 pub struct Bytes(pub u64);
 
 impl Bytes {
@@ -95,7 +100,8 @@ impl fmt::Display for ByteRate {
 
 /// Milliseconds since boot on the monotonic clock. All rates and durations come
 /// from it, so a step of the wall clock changes none of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(transparent)]
 pub struct Uptime(pub u64);
 
 impl Uptime {
@@ -119,7 +125,8 @@ impl From<Duration> for Uptime {
 }
 
 /// Seconds since 1970. It is only ever shown, never computed with.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(transparent)]
 pub struct WallTime(pub u64);
 
 impl From<SystemTime> for WallTime {

@@ -36,6 +36,7 @@ impl Host {
     fn bare(is_v1: bool) -> Self {
         let host = Self { root: tempfile::tempdir().unwrap(), is_v1 };
         host.set_used(1000);
+        host.write("proc/sys/kernel/random/boot_id", "first\n");
         host.write("proc/vmstat", "pgsteal_kswapd_normal 0\npswpin 0\n");
         host.write("proc/loadavg", "0.10 0.20 0.30 1/321 4000\n");
         host.write("proc/diskstats", "8 0 sda 5 0 8 1 0 0 0 0 0 7 1\n");

@@ -4,6 +4,7 @@ mod agent;
 mod cli;
 mod host;
 mod prometheus;
+mod recording;
 mod sources;
 mod workloads;
 

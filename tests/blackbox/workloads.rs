@@ -3,7 +3,7 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
 use crate::{
-    agent::eventually,
+    agent::{Agent, eventually},
     host::{Host, MIB, id, uid},
 };
 
@@ -105,6 +105,19 @@ fn a_hostile_name_stays_text() {
     assert!(names.iter().any(|name| *name == "/a\"b\\c\nd\x1b[31m\u{fffd}"), "{names:?}");
 }
 
+/// Lets a cgroup take all memory in seven seconds, and returns the critical warning.
+pub fn burst(host: &Host, agent: &Agent, cgroup: &std::path::Path) -> serde_json::Value {
+    let started = std::time::Instant::now();
+    let warning = eventually(|| {
+        let grown = (started.elapsed().as_millis() as u64).min(6900);
+        host.set_heap(cgroup, 1 + grown);
+        host.set_used(1000 + grown);
+        Some(agent.status()["warnings"][0].clone())
+            .filter(|warning| warning["severity"] == "critical")
+    });
+    warning.expect("a burst that takes all memory is critical")
+}
+
 #[test]
 fn a_pod_without_series_is_still_seen_and_blamed() {
     let host = Host::v1();
@@ -117,15 +130,7 @@ fn a_pod_without_series_is_still_seen_and_blamed() {
     assert!(metrics.series().count() <= 800);
     assert_eq!(metrics.sum(HELD, &[("pod", "small")]), None);
 
-    let started = std::time::Instant::now();
-    let warning = eventually(|| {
-        let grown = (started.elapsed().as_millis() as u64).min(6900);
-        host.set_heap(&small, 1 + grown);
-        host.set_used(1000 + grown);
-        Some(agent.status()["warnings"][0].clone())
-            .filter(|warning| warning["severity"] == "critical")
-    });
-    let warning = warning.expect("a burst that takes all memory is critical");
+    let warning = burst(&host, &agent, small.as_ref());
     assert_eq!(
         (&warning["kind"], &warning["culprit"]["pod"]),
         (&"memory_exhaustion".into(), &"small".into())

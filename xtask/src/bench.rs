@@ -10,7 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use foreshock_lab::{scrape::Metrics, tools};
+use foreshock_lab::{
+    scrape::{self, Metrics},
+    tools,
+};
 
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
 const ADDRESS: &str = "127.0.0.1:19747";
@@ -36,13 +39,18 @@ pub fn run(options: &Options) -> Result<()> {
             .args(options.agent.is_none().then(|| format!("--agent={}", agent.display())))
             .run()?);
     }
-    println!("{} pods\npods  eBPF  CPU     resident  maps     scrape   series", options.pods);
+    println!(
+        "{} pods\npods  eBPF  CPU     resident  maps     scrape   series  written     replay of an hour",
+        options.pods
+    );
     for (busy, flags) in [(false, &[][..]), (true, &[]), (false, &["--no-ebpf"])] {
         let node = Node::new(options.pods, busy)?;
         let mut command = Command::new(&agent);
         command.args(["run", "--listen", ADDRESS, "--host-root"]).arg(node.root.path()).args(flags);
-        let agent = Running(command.stderr(Stdio::null()).spawn()?);
-        let cost = measure(agent.0.id(), options.scrapes)?;
+        let record = node.root.path().join("record");
+        let running =
+            Running(command.arg("--record-dir").arg(&record).stderr(Stdio::null()).spawn()?);
+        let cost = measure(running.0.id(), options.scrapes)? + &measure_recording(&agent, node)?;
         println!(
             "{}  {}   {cost}",
             if busy { "busy" } else { "idle" },
@@ -76,7 +84,31 @@ fn measure(pid: u32, scrapes: u32) -> Result<String> {
         first_number(file, "memlock:").filter(|_| is_map(file))
     })? / 1048576.0;
     let scrape = times[times.len() / 2].as_secs_f64() * 1000.0;
-    Ok(format!("{cpu:.2}%   {resident:4.1} MiB  {maps:.1} MiB  {scrape:4.1} ms  {series}"))
+    Ok(format!("{cpu:.2}%   {resident:4.1} MiB  {maps:.1} MiB  {scrape:4.1} ms  {series:<6}"))
+}
+
+/// An hour is made of copies of the recording. Each opens with a checkpoint, which
+/// an hour of one run has only every ten minutes.
+fn measure_recording(agent: &Path, node: Node) -> Result<String> {
+    let recording = scrape::get_bytes(&format!("http://{ADDRESS}/recording"), SCRAPE_INTERVAL)?;
+    drop(node);
+    let file = tempfile::NamedTempFile::new()?;
+    let replay = |copies| {
+        fs::write(&file, recording.repeat(copies))?;
+        let started = Instant::now();
+        let output = Command::new(agent).args(["replay", "--json"]).arg(file.path()).output()?;
+        let took = started.elapsed().as_secs_f64();
+        let samples =
+            serde_json::from_slice::<serde_json::Value>(&output.stdout)?["samples"].as_f64();
+        anyhow::Ok((samples.context("the replay counts no samples")?, took))
+    };
+    let (seconds, _) = replay(1)?;
+    let (samples, took) = replay((3600.0 / seconds).ceil() as usize)?;
+    Ok(format!(
+        "  {:4.1} KiB/s  {:.2} s",
+        recording.len() as f64 / 1024.0 / seconds,
+        took * 3600.0 / samples
+    ))
 }
 
 fn first_number(file: &Path, after: &str) -> Option<f64> {

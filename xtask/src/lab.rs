@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use foreshock_lab::{
-    catalogue, judge,
+    catalogue, drills, judge,
     machine::Setup,
     tools::{self, Binaries},
     truth,
@@ -13,7 +13,8 @@ use xshell::cmd;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A scenario's name, or `truth` for the probes' accuracy
+    /// A scenario's name, `truth` for the probes' accuracy, or a drill of the recorder:
+    /// `reset` or `frozen-recorder`
     scenario: String,
     /// 6.1, 6.12, 5.10 (cgroup v1), hybrid, or legacy (v1, no PSI, no eBPF)
     #[arg(long, default_value = "6.1", value_parser = Setup::find)]
@@ -24,10 +25,18 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    if options.scenario == "truth" {
-        ensure!(truth::run(options.on, &binaries()?)?, "the agent is off the truth");
-        return Ok(());
+    match options.scenario.as_str() {
+        "truth" => {
+            ensure!(truth::run(options.on, &binaries()?)?, "the agent is off the truth");
+            Ok(())
+        }
+        "reset" => drills::reset(options.on, options.seed, &binaries()?),
+        "frozen-recorder" => drills::frozen_recorder(options.on, &binaries()?),
+        _ => scenario(options),
     }
+}
+
+fn scenario(options: &Options) -> Result<()> {
     catalogue::find(&options.scenario, options.seed)?;
     let verdict = judge::run(
         &options.scenario,

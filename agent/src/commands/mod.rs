@@ -1,5 +1,7 @@
 //! The command line.
 
+mod input;
+mod replay;
 mod run;
 
 use std::process::ExitCode;
@@ -12,6 +14,8 @@ use clap::{Parser, error::ErrorKind};
 enum Command {
     /// Run the agent
     Run(run::Options),
+    /// Run the detectors over a recording, and print the warnings
+    Replay(replay::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -37,9 +41,10 @@ pub fn main() -> ExitCode {
     };
     let result = match command {
         Command::Run(options) => run::run(options),
+        Command::Replay(options) => replay::run(&options),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("foreshock: {error:#}");
+        eprintln!("foreshock: {}", crate::outputs::timeline::printable(&format!("{error:#}")));
         ExitCode::FAILURE
     })
 }

@@ -13,9 +13,11 @@ use tracing::{info, warn};
 
 use crate::{
     outputs::{http, log},
+    recording::Recorder,
     resident,
     sampler::Sampler,
-    sources::{Host, Sources},
+    sources::{Host, Sources, boot_id},
+    units::Bytes,
 };
 
 #[derive(clap::Args)]
@@ -35,6 +37,14 @@ pub struct Options {
     /// How many workloads get series of their own; the rest fold into `other`
     #[arg(long, env = "FORESHOCK_MAX_CGROUPS", value_name = "N", default_value_t = 50)]
     max_cgroups: usize,
+
+    /// Record samples and warnings in this folder, and resume from it after a restart
+    #[arg(long, env = "FORESHOCK_RECORD_DIR", value_name = "DIR")]
+    record_dir: Option<PathBuf>,
+
+    /// The most that the recording may take on disk
+    #[arg(long, env = "FORESHOCK_RECORD_SIZE", value_name = "SIZE", default_value = "64MiB", value_parser = size)]
+    record_size: Bytes,
 
     /// How log lines are written to standard error
     #[arg(
@@ -58,6 +68,12 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     resolved.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:9747".to_owned())
 }
 
+fn size(text: &str) -> Result<Bytes, String> {
+    let size = text.trim().parse::<bytesize::ByteSize>().ok().filter(|size| size.0 >= 1_000_000);
+    size.map(|size| Bytes(size.0))
+        .ok_or_else(|| "expected a size of at least 1MB, such as 64MiB".to_owned())
+}
+
 pub fn run(options: Options) -> Result<ExitCode> {
     resident::prepare();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -73,6 +89,14 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
     let locked = resident::lock_code();
     let host = Host::open(&options.host_root, !options.no_ebpf)?;
+    let (engine, recorder, tape) = match options.record_dir {
+        Some(folder) => {
+            let (engine, recorder, tape) =
+                Recorder::start(folder, options.record_size, boot_id(&options.host_root))?;
+            (engine, Some(recorder), Some(tape))
+        }
+        None => Default::default(),
+    };
     resident::lock_heap();
 
     let _flush = log::start(options.log_format, options.log_level);
@@ -81,15 +105,16 @@ pub fn run(options: Options) -> Result<ExitCode> {
     if let Err(error) = locked {
         warn!(problem = format!("{error:#}"), "memory is not locked");
     }
-    let latest = Sampler::new(Sources::start(host)?, options.max_cgroups).spawn()?;
+    let latest = Sampler::new(Sources::start(host)?, engine, tape, options.max_cgroups).spawn()?;
 
     runtime.block_on(async {
         tokio::select! {
-            () = http::serve(listener, latest) => {}
+            () = http::serve(listener, latest, recorder.clone()) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
     });
     info!("stopping");
+    recorder.inspect(Recorder::finish);
     Ok(ExitCode::SUCCESS)
 }

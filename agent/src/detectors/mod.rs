@@ -8,6 +8,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use serde::{Serialize, Serializer};
 
+use minicbor::{Decode, Encode};
+
 use crate::{history::History, sample::Workload};
 
 const DETECTORS: &[fn(&History) -> Option<Finding>] =
@@ -17,9 +19,12 @@ pub fn detect(history: &History) -> Vec<Finding> {
     DETECTORS.iter().filter_map(|detector| detector(history)).collect()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
 pub enum Kind {
+    #[n(0)]
     MemoryExhaustion,
+    #[n(1)]
     MemoryThrash,
 }
 
@@ -41,10 +46,14 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
 pub enum Severity {
+    #[n(0)]
     Info,
+    #[n(1)]
     Warning,
+    #[n(2)]
     Critical,
 }
 
@@ -77,35 +86,50 @@ macro_rules! shown_by_name {
 }
 shown_by_name!(Kind, Severity);
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Encode, Decode)]
+#[cbor(map)]
 pub struct Finding {
+    #[n(0)]
     pub kind: Kind,
+    #[n(1)]
     pub severity: Severity,
     /// Zero if the stall is here, and `None` if none is forecast.
     #[serde(rename = "seconds_to_stall", serialize_with = "whole_seconds")]
+    #[n(2)]
     pub time_to_stall: Option<Duration>,
     /// The workload behind more than half of the cause.
+    #[cbor(n(3), with = "crate::cbor::optional_arc")]
     pub culprit: Option<Arc<Workload>>,
     /// The other workloads behind it, the largest first.
+    #[cbor(n(4), decode_with = "crate::cbor::few")]
     pub contributors: Vec<Contributor>,
+    #[cbor(n(5), decode_with = "crate::cbor::few")]
     pub victims: Vec<Victim>,
+    #[n(6)]
     pub summary: String,
+    #[n(7)]
     pub advice: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Encode, Decode)]
+#[cbor(map)]
 pub struct Contributor {
     #[serde(flatten)]
+    #[cbor(n(0), with = "crate::cbor::arc")]
     pub workload: Arc<Workload>,
     /// Its part of the cause, from 0 to 1.
+    #[n(1)]
     pub share: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Encode, Decode)]
+#[cbor(map)]
 pub struct Victim {
     #[serde(flatten)]
+    #[cbor(n(0), with = "crate::cbor::arc")]
     pub workload: Arc<Workload>,
     /// Seconds stalled per second, summed over its threads.
+    #[n(1)]
     pub stalled: f64,
 }
 

@@ -14,21 +14,33 @@ use rates::{Rate, Weights};
 use rustc_hash::FxHashMap;
 pub use series::{Rise, Series, Window};
 
+use minicbor::{Decode, Encode};
+
 use crate::{
     sample::{Counter, Memory, Paging, Role, Sample},
     units::{Bytes, Uptime},
 };
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Deeper cgroups count as siblings, so that the work stays linear in their number.
+const DEEPEST: usize = 64;
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct History {
+    #[n(0)]
     pub at: Uptime,
+    #[n(1)]
     pub memory: Option<Memory>,
+    #[n(2)]
     paging: Paging,
     /// Bytes a second that the node reclaims because it is short.
+    #[n(3)]
     pub reclaim: Rate,
     /// Bytes a second that come back as refaults or from swap.
+    #[n(4)]
     pub paging_in: Rate,
     /// One for each cgroup, in the sample's order. The first is the root.
+    #[cbor(n(5), decode_with = "crate::cbor::many")]
     pub parts: Vec<Part>,
 }
 
@@ -72,9 +84,9 @@ impl History {
         let same = |(part, cgroup): (&Part, &crate::sample::Cgroup)| {
             part.cgroup.place.id == cgroup.place.id
         };
-        if self.parts.len() == sample.cgroups.len()
-            && self.parts.iter().zip(&sample.cgroups).all(same)
-        {
+        // Parts from a checkpoint do not know their place in the tree yet.
+        let is_placed = self.parts.first().is_some_and(|root| root.end == sample.cgroups.len());
+        if is_placed && self.parts.iter().zip(&sample.cgroups).all(same) {
             return;
         }
         let old = std::mem::take(&mut self.parts);
@@ -86,7 +98,7 @@ impl History {
             let part = old
                 .remove(&cgroup.place.id)
                 .unwrap_or_else(|| Part { first_seen: sample.at, ..Part::default() });
-            ancestors.truncate(usize::from(cgroup.place.depth).max(1));
+            ancestors.truncate(usize::from(cgroup.place.depth).clamp(1, DEEPEST));
             self.parts.push(Part { parent: ancestors.last().copied(), ..part });
             ancestors.push(index);
             ancestors.iter().for_each(|&ancestor| self.parts[ancestor].end = index + 1);

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use minicbor::{Decode, Encode};
+
 use super::{
     rates::{Horizon, Rate, Weights},
     series::Series,
@@ -24,29 +26,42 @@ const COLD_PER_PROOF: f64 = 4.0;
 /// A reading of the seldom-read counters says nothing about the time after this.
 const READING_LASTS: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Part {
     /// As of the last sample.
+    #[n(0)]
     pub cgroup: Cgroup,
     /// What it holds outside its children. Zero until it is first read.
+    #[n(1)]
     pub own: Holdings,
     /// `own.held()` over time. Its start-up is forgotten once it has levelled off.
+    #[n(2)]
     pub held: Option<Series>,
     /// For the root and for groups of pods: what the whole subtree holds over time.
+    #[n(3)]
     pub subtree_held: Option<Series>,
     /// It is past its start-up.
+    #[n(4)]
     pub established: bool,
+    #[n(5)]
     pub(super) first_seen: Uptime,
     /// Warm cache that reclaim took and that nobody asked for again.
+    #[n(6)]
     pub(super) proven_cold: Bytes,
+    #[cbor(n(7), decode_with = "crate::cbor::padded")]
     pub(super) rates: [Rate; Counter::COUNT],
 
     // The rest follows from the last sample.
     /// What the counters gained in it.
+    #[cbor(skip)]
     pub gained: Counters,
+    #[cbor(skip)]
     pub parent: Option<usize>,
     /// Its subtree is the parts from itself up to this index.
+    #[cbor(skip)]
     pub end: usize,
+    #[cbor(skip)]
     pub subtree: Totals,
 }
 

@@ -1,5 +1,7 @@
 //! Smoothed rates of counters.
 
+use minicbor::{Decode, Encode};
+
 use std::time::Duration;
 
 /// Over how long a rate is smoothed.
@@ -28,10 +30,14 @@ impl Weights {
 }
 
 /// Base units a second. For a time, that is how many threads were stalled on average.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Rate {
+    #[n(0)]
     latest: f32,
+    #[n(1)]
     now: f32,
+    #[n(2)]
     lasting: f32,
 }
 

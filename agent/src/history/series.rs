@@ -6,17 +6,26 @@
 
 use std::time::Duration;
 
+use minicbor::{Decode, Encode};
+
 use crate::units::{ByteRate, Bytes, Uptime};
 
 const TIERS: usize = 8;
 const STEPS: usize = 40;
 const GRAIN: Bytes = Bytes::kib(64);
 
-#[derive(Clone, Debug, PartialEq)]
+/// More seconds than this between two samples are a gap.
+const LONGEST_STEP: u64 = 10;
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Series {
+    #[n(0)]
     second: u64,
+    #[n(1)]
     latest: u32,
     /// Rings, in grains.
+    #[n(2)]
     peaks: Box<[[u32; STEPS]; TIERS]>,
 }
 
@@ -77,11 +86,16 @@ impl Series {
 
     pub fn record(&mut self, at: Uptime, amount: Bytes) {
         let (second, value) = (at.as_secs().max(self.second), grains(amount));
+        let gap = second - self.second;
         for (tier, ring) in self.peaks.iter_mut().enumerate() {
             let (last, step) = (self.second >> (2 * tier), second >> (2 * tier));
-            // In steps without a sample, nothing is known to have changed.
-            for skipped in (last + 1..step).take(STEPS) {
-                ring[skipped as usize % STEPS] = self.latest;
+            for skipped in (last + 1..step).rev().take(STEPS) {
+                // Between two samples nothing is known to have changed. But across a
+                // restart of the agent, a leak must not turn into a step.
+                let passed = ((skipped + 1) << (2 * tier)) - self.second;
+                let share = if gap > LONGEST_STEP { passed as f64 / gap as f64 } else { 0.0 };
+                let (from, to) = (f64::from(self.latest), f64::from(value));
+                ring[skipped as usize % STEPS] = (from + (to - from) * share) as u32;
             }
             let peak = &mut ring[step as usize % STEPS];
             *peak = if step == last { value.max(*peak) } else { value };

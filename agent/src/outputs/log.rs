@@ -46,11 +46,19 @@ pub fn start(format: Format, level: Level) -> WorkerGuard {
 pub struct Journal {
     down: Vec<String>,
     stalls_listed_at: Option<Uptime>,
+    told_previous_boot: bool,
 }
 
 impl Journal {
     pub fn write(&mut self, snapshot: &Snapshot, events: &[Event]) {
         self.sources(&snapshot.node.sources);
+        if let Some(boot) = snapshot.previous_boot().filter(|_| !self.told_previous_boot) {
+            let finding = &boot.warning.finding;
+            let culprit = finding.culprit.as_ref().map(|culprit| culprit.cgroup.as_str());
+            let (kind, summary) = (finding.kind.name(), &finding.summary);
+            warn!(ended_at = %boot.ended_at, kind, culprit, summary, "the previous boot ended uncleanly under a warning");
+            self.told_previous_boot = true;
+        }
         events.iter().for_each(event);
         self.stalls(snapshot);
     }

@@ -11,6 +11,7 @@ use prometheus_client::{
 };
 
 use crate::{
+    detectors::Finding,
     sample::{Counter, Workload},
     snapshot::{Row, Snapshot},
     units::Bytes,
@@ -103,18 +104,16 @@ impl Collector for Scrape {
 impl Scrape {
     fn verdict(&self, out: &mut Families) -> fmt::Result {
         let findings = || self.snapshot.warnings.iter().map(|warning| &warning.finding);
-        let raised = findings().map(|finding| {
-            let culprit = finding.culprit.as_ref().map_or("", |culprit| &culprit.cgroup);
-            (
-                vec![
-                    ("kind", finding.kind.name()),
-                    ("severity", finding.severity.name()),
-                    ("culprit", culprit),
-                ],
-                1.0,
-            )
-        });
+        let raised = findings().map(|finding| (warning_labels(finding), 1.0));
         out.gauges("warning", "1 while a warning is raised.", raised)?;
+
+        let ended = self
+            .snapshot
+            .previous_boot()
+            .map(|boot| (warning_labels(&boot.warning.finding), boot.ended_at.0 as f64));
+        let help =
+            "When the previous boot was last recorded, if it ended uncleanly under a warning.";
+        out.gauges("previous_boot_end_timestamp_seconds", help, ended)?;
 
         let mut forecasts: Vec<_> =
             findings().filter_map(|finding| Some((finding.kind, finding.time_to_stall?))).collect();
@@ -270,6 +269,13 @@ impl Scrape {
             "Workloads that the detectors see.",
             single(Some(self.snapshot.workload_count as f64)),
         )?;
+        let dropped =
+            self.snapshot.recorder.as_ref().map(|recorder| recorder.dropped_samples as f64);
+        out.counters(
+            "recorder_dropped_samples",
+            "Samples that could not be recorded.",
+            single(dropped),
+        )?;
         let dropped = node.dropped_updates.map(|count| count as f64);
         out.counters("ebpf_dropped_updates", "Probe updates lost to a full map.", single(dropped))?;
         out.gauges(
@@ -328,6 +334,11 @@ fn single<'a>(value: Option<f64>) -> Option<(Labels<'a>, f64)> {
 
 fn bytes(amount: Bytes) -> f64 {
     amount.0 as f64
+}
+
+fn warning_labels(finding: &Finding) -> Labels<'_> {
+    let culprit = finding.culprit.as_ref().map_or("", |culprit| &culprit.cgroup);
+    vec![("kind", finding.kind.name()), ("severity", finding.severity.name()), ("culprit", culprit)]
 }
 
 fn labels_of(workload: &Workload) -> Labels<'_> {

@@ -1,6 +1,8 @@
 //! The ways in which a snapshot leaves the agent.
 
+mod download;
 pub mod http;
 pub mod log;
 pub mod metrics;
 pub mod status;
+pub mod timeline;

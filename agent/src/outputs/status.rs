@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::{
     incidents::Warning,
+    recording::PreviousBoot,
     sample::{Counter, Workload},
     snapshot::{Activity, Headroom, Snapshot},
     units::{Bytes, WallTime, two_decimals},
@@ -14,6 +15,7 @@ use crate::{
 #[derive(Serialize)]
 struct Status<'a> {
     warnings: &'a [Warning],
+    previous_boot: Option<&'a PreviousBoot>,
     memory: Option<Headroom>,
     workloads: Vec<WorkloadStatus<'a>>,
     sources: Vec<Source<'a>>,
@@ -58,6 +60,7 @@ pub fn render(snapshot: &Snapshot, age: Duration) -> String {
     });
     let status = Status {
         warnings: &snapshot.warnings,
+        previous_boot: snapshot.previous_boot(),
         memory: snapshot.headroom,
         workloads: snapshot.busiest.iter().map(workload_status).collect(),
         sources: sources.collect(),

@@ -4,59 +4,87 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use serde::Serialize;
 
+use minicbor::{Decode, Encode};
+
 use super::Counters;
 use crate::units::{Bytes, Uptime};
 
 /// The kernel's id, which is the directory's inode. A re-created path has a new one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(transparent)]
 pub struct CgroupId(pub u64);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Cgroup {
+    #[cbor(n(0), with = "crate::cbor::arc")]
     pub place: Arc<Place>,
     /// Memory charged to it and to all beneath it. The root has no such figure.
+    #[n(1)]
     pub usage: Option<Bytes>,
     /// `None` if it has no limit of its own.
+    #[n(2)]
     pub limit: Option<Bytes>,
+    #[n(3)]
     pub detail: Option<Detail>,
     /// Totals since the agent first saw it. No event is in two cgroups' counters.
+    #[n(4)]
     pub counters: Counters,
     /// The age of its oldest block request in flight; zero if there is none.
+    #[n(5)]
     pub oldest_request: Option<Duration>,
 }
 
 /// Where a cgroup stands in the tree, and what it is. This seldom changes.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(map)]
 pub struct Place {
+    #[n(0)]
     pub id: CgroupId,
+    #[n(1)]
     pub depth: u16,
+    #[cbor(n(2), with = "crate::cbor::arc")]
     pub workload: Arc<Workload>,
+    #[n(3)]
     pub role: Role,
     /// It is at least this old.
+    #[n(4)]
     pub born: Uptime,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
 pub enum Role {
     /// A container, a service, or a part of one.
     #[default]
+    #[n(0)]
     Plain,
     /// A pod's own cgroup, its sandbox, or a container that has no name yet.
+    #[n(1)]
     Pod,
     /// It holds other workloads, none of them a pod.
+    #[n(2)]
     Group,
     /// It holds pods, so its limit is a cliff that they share.
+    #[n(3)]
     PodGroup,
 }
 
 /// What series and warnings are about. Several cgroups can make up one, and it
 /// keeps its identity when a container restarts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Encode, Decode,
+)]
+#[cbor(map)]
 pub struct Workload {
     /// `namespace/pod/container` for a container, else the cgroup's path.
+    #[n(0)]
     pub cgroup: String,
+    #[n(1)]
     pub namespace: Option<String>,
+    #[n(2)]
     pub pod: Option<String>,
+    #[n(3)]
     pub container: Option<String>,
 }
 
@@ -91,26 +119,37 @@ impl fmt::Display for Workload {
 }
 
 /// What is costly to read, and so is read seldom.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Detail {
+    #[n(0)]
     pub read_at: Uptime,
     /// What the cgroup holds itself, outside its children.
+    #[n(1)]
     pub own: Holdings,
 }
 
 /// Memory by kind. `mapped` and `active` are overlapping parts of `cache`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Holdings {
     /// Anonymous and locked memory.
+    #[n(0)]
     pub anon: Bytes,
     /// tmpfs and shared memory.
+    #[n(1)]
     pub shmem: Bytes,
     /// Kernel memory that reclaim cannot free.
+    #[n(2)]
     pub kernel: Bytes,
+    #[n(3)]
     pub swapped: Bytes,
     /// File pages that reclaim can evict.
+    #[n(4)]
     pub cache: Bytes,
+    #[n(5)]
     pub mapped: Bytes,
+    #[n(6)]
     pub active: Bytes,
 }
 

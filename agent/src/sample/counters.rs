@@ -1,6 +1,10 @@
 //! A cgroup's running totals.
 
+use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
+
 /// Times count microseconds, summed over threads or requests.
+///
+/// A counter's position is its tag in recordings, so a new one goes at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counter {
     /// Time in direct reclaim because the node, or a limit that pods share, is short.
@@ -92,5 +96,29 @@ impl Counters {
 
     pub fn is_zero(&self) -> bool {
         self.values.iter().all(|&value| value == 0)
+    }
+}
+
+impl<C> Encode<C> for Counters {
+    fn encode<W: encode::Write>(
+        &self,
+        out: &mut Encoder<W>,
+        _: &mut C,
+    ) -> Result<(), encode::Error<W::Error>> {
+        out.map(self.known.count_ones().into())?;
+        self.iter().try_for_each(|(counter, value)| out.u8(counter as u8)?.u64(value)?.ok())
+    }
+}
+
+impl<C> Decode<'_, C> for Counters {
+    fn decode(input: &mut Decoder, _: &mut C) -> Result<Self, decode::Error> {
+        let mut counters = Self::default();
+        for entry in input.map_iter::<usize, u64>()? {
+            let (tag, value) = entry?;
+            if let Some(&counter) = Counter::ALL.get(tag) {
+                counters.add(counter, value);
+            }
+        }
+        Ok(counters)
     }
 }

@@ -1,5 +1,8 @@
 //! What the sources saw at one moment, as plain data. A value that could not be
 //! measured is `None`, never zero.
+//!
+//! The numbers on the fields are their tags in recordings. A tag is never reused,
+//! and a new field is an `Option` or has a default, so that old recordings open.
 
 mod cgroup;
 mod counters;
@@ -10,93 +13,139 @@ pub use cgroup::{Cgroup, CgroupId, Detail, Holdings, Place, Role, Workload};
 pub use counters::{Counter, Counters};
 use serde::Serialize;
 
+use minicbor::{Decode, Encode};
+
 use crate::units::{Bytes, Uptime, WallTime};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Sample {
+    #[n(0)]
     pub at: Uptime,
+    #[n(1)]
     pub wall: WallTime,
+    #[n(2)]
     pub memory: Option<Memory>,
+    #[n(3)]
     pub paging: Paging,
+    #[n(4)]
     pub pressure: Pressure,
+    #[n(5)]
     pub tasks: Option<Tasks>,
+    #[cbor(n(6), decode_with = "crate::cbor::many")]
     pub disks: Vec<Disk>,
-    /// The whole tree, depth first, starting with the root.
+    /// The whole tree, depth first, starting with the root. A recording stores it apart, as changes.
+    #[cbor(skip)]
     pub cgroups: Vec<Cgroup>,
+    #[cbor(n(7), decode_with = "crate::cbor::few")]
     pub sources: Vec<SourceState>,
     /// Probe updates lost to a full map.
+    #[n(8)]
     pub dropped_updates: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Memory {
+    #[n(0)]
     pub total: Bytes,
+    #[n(1)]
     pub free: Bytes,
     /// The part of free memory that the kernel keeps from user space.
+    #[n(2)]
     pub reserve: Option<Bytes>,
     /// Kernel caches that shrink on demand: slab, and the ZFS ARC.
+    #[n(3)]
     pub shrinkable: Bytes,
+    #[n(4)]
     pub swap_free: Bytes,
+    #[n(5)]
     pub holdings: Holdings,
 }
 
 /// Node-wide totals since boot.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Paging {
     /// Reclaimed because the node was short. Reclaim at a limit is not in it.
+    #[n(0)]
     pub reclaimed: Option<Bytes>,
     /// File pages read again soon after their eviction.
+    #[n(1)]
     pub refaulted: Option<Bytes>,
+    #[n(2)]
     pub swapped_in: Option<Bytes>,
+    #[n(3)]
     pub oom_kills: Option<u64>,
 }
 
 /// Node-wide PSI totals since boot.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Pressure {
+    #[n(0)]
     pub memory: Stalled,
+    #[n(1)]
     pub io: Stalled,
+    #[n(2)]
     pub cpu: Stalled,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Stalled {
     /// Time in which at least one task was stalled.
+    #[n(0)]
     pub some: Option<Duration>,
     /// Time in which all tasks that had work were stalled.
+    #[n(1)]
     pub full: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Tasks {
+    #[n(0)]
     pub threads: u64,
     /// The lower of `pid_max` and `threads-max`.
+    #[n(1)]
     pub limit: Option<u64>,
 }
 
 /// A whole disk. Its totals count from the agent's start.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Disk {
+    #[n(0)]
     pub name: String,
     /// Time with at least one request in flight.
+    #[n(1)]
     pub busy: Duration,
+    #[n(2)]
     pub latency: Option<Latency>,
     /// The age of the oldest request in flight; zero if there is none.
+    #[n(3)]
     pub oldest_request: Option<Duration>,
 }
 
 pub const LATENCY_BUCKETS: usize = foreshock_ebpf::LATENCY_BOUNDS_NS.len() + 1;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
 pub struct Latency {
     /// Requests per bucket, not cumulative.
+    #[n(0)]
     pub buckets: [u64; LATENCY_BUCKETS],
+    #[n(1)]
     pub sum: Duration,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Encode, Decode)]
+#[cbor(map)]
 pub struct SourceState {
+    #[n(0)]
     pub name: String,
     /// What is wrong and how to fix it. `None` while the source works.
+    #[n(1)]
     pub problem: Option<String>,
 }

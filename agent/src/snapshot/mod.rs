@@ -15,6 +15,7 @@ use crate::{
     detectors::memory::Pool,
     engine::Engine,
     incidents::Warning,
+    recording::{PreviousBoot, RecorderState},
     sample::{Disk, Sample},
     units::Bytes,
 };
@@ -32,6 +33,8 @@ pub struct Snapshot {
     /// The workloads that stall most, then the largest.
     pub busiest: Vec<Activity>,
     pub workload_count: usize,
+    /// `None` if the agent does not record.
+    pub recorder: Option<RecorderState>,
 }
 
 /// The distance to the nearest cliff.
@@ -43,6 +46,12 @@ pub struct Headroom {
     pub best_case: Bytes,
     #[serde(rename = "capacity_bytes")]
     pub capacity: Bytes,
+}
+
+impl Snapshot {
+    pub fn previous_boot(&self) -> Option<&PreviousBoot> {
+        self.recorder.as_ref()?.previous_boot.as_ref()
+    }
 }
 
 /// Makes snapshots. It remembers which workloads and disks have series.
@@ -57,7 +66,12 @@ impl Snapshots {
     }
 
     /// `engine` has just seen `sample`.
-    pub fn take(&mut self, sample: Sample, engine: &Engine) -> Arc<Snapshot> {
+    pub fn take(
+        &mut self,
+        sample: Sample,
+        engine: &Engine,
+        recorder: Option<RecorderState>,
+    ) -> Arc<Snapshot> {
         let mut workloads = workloads::summarise(&engine.history);
         let warnings: Vec<_> = engine.tracker.warnings().cloned().collect();
         let rows = self.exported.update(&workloads, &warnings, sample.at);
@@ -79,6 +93,7 @@ impl Snapshots {
             }),
             rows,
             busiest: workloads,
+            recorder,
             workload_count,
         })
     }

@@ -37,6 +37,12 @@ pub fn monotonic() -> Duration {
     clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock").into()
 }
 
+/// What tells one boot of the node from the next.
+pub fn boot_id(host_root: &Path) -> Option<String> {
+    let read = |root: &Path| std::fs::read_to_string(root.join("proc/sys/kernel/random/boot_id"));
+    Some(read(host_root).or_else(|_| read("/".as_ref())).ok()?.trim().to_owned())
+}
+
 /// The host's filesystems, and the probes if they attach. Opening it starts no thread.
 pub struct Host {
     root: std::path::PathBuf,

@@ -2,10 +2,10 @@
 
 use fastrand::Rng;
 
-use crate::plan::{Actor, Home, Work};
+use crate::plan::{Actor, Home, Plan, Work};
 
 pub struct Scenario {
-    pub actors: Vec<Actor>,
+    pub plan: Plan,
     pub expect: Expect,
 }
 
@@ -33,10 +33,10 @@ pub fn find(name: &str, seed: u64) -> anyhow::Result<Scenario> {
 const HEADROOM_MIB: usize = 380;
 
 /// A kubelet and five pods, each with 30 MiB of hot mapped file, and `actors`.
-fn node(actors: impl IntoIterator<Item = Actor>) -> Vec<Actor> {
+pub fn node(actors: impl IntoIterator<Item = Actor>) -> Plan {
     let kubelet = Actor::service("kubelet", Work::Beat).hot(30);
     let pods = (1..=5).map(|number| Actor::pod(format!("web-{number}"), Work::Serve).hot(30));
-    [kubelet].into_iter().chain(pods).chain(actors).collect()
+    Plan { actors: [kubelet].into_iter().chain(pods).chain(actors).collect(), ..Plan::default() }
 }
 
 fn between(rng: &mut Rng, low: f64, high: f64) -> f64 {
@@ -50,19 +50,19 @@ fn leak(mib_per_second: f64) -> Work {
 fn steady_leak(rng: &mut Rng) -> Scenario {
     let leaker = Actor::pod("leaker", leak(between(rng, 4.0, 6.0))).hot(30).heap(rng.usize(5..30));
     let expect = Expect::Gradual { kind: "memory_exhaustion", culprit: Some(leaker.home.clone()) };
-    Scenario { actors: node([leaker]), expect }
+    Scenario { plan: node([leaker]), expect }
 }
 
 fn warm_up(rng: &mut Rng) -> Scenario {
     let work =
         Work::Grow { mib_per_second: between(rng, 8.0, 20.0), by_mib: Some(HEADROOM_MIB * 3 / 4) };
     Scenario {
-        actors: node([Actor::pod("model", work).arrives(0.0)]),
+        plan: node([Actor::pod("model", work).arrives(0.0)]),
         expect: Expect::Quiet { seconds: 70 },
     }
 }
 
 fn contained_leak(rng: &mut Rng) -> Scenario {
     let leaker = Actor::pod("leaker", leak(between(rng, 7.0, 12.0))).limit(rng.usize(200..280));
-    Scenario { actors: node([leaker]), expect: Expect::Quiet { seconds: 80 } }
+    Scenario { plan: node([leaker]), expect: Expect::Quiet { seconds: 80 } }
 }

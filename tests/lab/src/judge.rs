@@ -7,8 +7,8 @@ use anyhow::Result;
 use crate::{
     catalogue::{self, Expect},
     machine::{Image, Setup},
-    plan::{Home, Plan},
-    tools::{self, Binaries},
+    plan::Home,
+    tools::Binaries,
     watch::{self, Observed, Warning},
 };
 
@@ -36,14 +36,19 @@ pub fn run(
     binaries: &Binaries,
 ) -> Result<Verdict> {
     let scenario = catalogue::find(name, seed)?;
-    let image = Image::build(setup, binaries, Plan { actors: scenario.actors, ..Plan::default() })?;
+    let image = Image::build(setup, binaries, scenario.plan)?;
     eprintln!("{name} on {}, seed {seed}: booting, then half a minute of calm", setup.name);
-    let guest =
-        image.boot(&tools::target().join(format!("lab/{name}-{}-{seed}.log", setup.name)))?;
-    Ok(judge(&watch::watch(&guest, &scenario.expect, aftermath)?, &scenario.expect))
+    let name = format!("{name}-{}-{seed}", setup.name);
+    let guest = image.boot(&name)?;
+    let mut verdict = judge(&watch::watch(&guest, &scenario.expect, aftermath)?, &scenario.expect);
+    let replay = guest.replay(binaries)?;
+    if replay["warnings"] != replay["recorded_warnings"] {
+        verdict.misses.push("the replay differs from the live run".to_owned());
+    }
+    Ok(verdict)
 }
 
-fn judge(observed: &Observed, expect: &Expect) -> Verdict {
+pub fn judge(observed: &Observed, expect: &Expect) -> Verdict {
     let polls = &observed.polls;
     let first_with = |wanted: fn(&str) -> bool| {
         polls.iter().find_map(|poll| {

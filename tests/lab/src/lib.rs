@@ -2,6 +2,7 @@
 //! from outside. The `guest` binary is what runs inside.
 
 pub mod catalogue;
+pub mod drills;
 pub mod judge;
 pub mod machine;
 pub mod plan;

@@ -16,6 +16,7 @@ use xshell::{Shell, cmd};
 
 use crate::{
     plan::{Cgroups, MIB, Plan, Signal},
+    scrape,
     tools::{self, Binaries},
 };
 
@@ -110,8 +111,9 @@ impl Image {
         Ok(Self { setup, kernel, folder })
     }
 
-    /// The guest's console goes to `console`.
-    pub fn boot(&self, console: &Path) -> Result<Guest> {
+    /// The guest's console and recording are kept under `name` in `target/lab`.
+    pub fn boot(&self, name: &str) -> Result<Guest> {
+        let console = &tools::target().join(format!("lab/{name}.log"));
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let psi = if self.setup.legacy { "psi=0" } else { "psi=1" };
         let drive =
@@ -219,6 +221,17 @@ pub struct Guest {
 }
 
 impl Guest {
+    /// Brings the recording out, and returns what `replay --json` makes of it.
+    pub fn replay(&self, binaries: &Binaries) -> Result<serde_json::Value> {
+        let (shell, agent, file) =
+            (tools::shell()?, &binaries.agent, self.console.with_extension("foreshock"));
+        shell.write_file(
+            &file,
+            scrape::get_bytes(&format!("{}/recording", self.url), Duration::from_secs(120))?,
+        )?;
+        Ok(serde_json::from_str(&cmd!(shell, "{agent} replay --json {file}").read()?)?)
+    }
+
     /// The next signal and when it came, or `None` if there is none in time.
     pub fn signal(&self, within: Duration) -> Result<Option<(Instant, Signal)>> {
         let console = self.console.display();

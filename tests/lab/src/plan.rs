@@ -13,6 +13,17 @@ pub struct Plan {
     /// A limit on all pods together.
     pub kubepods_limit_mib: Option<usize>,
     pub actors: Vec<Actor>,
+    /// Record on the volume, and not on the root disk.
+    pub records_on_volume: bool,
+    /// What happens to the node, and how many seconds after the start.
+    pub mishaps: Vec<(f64, Mishap)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Mishap {
+    FreezeVolume,
+    ThawVolume,
+    StepClock { seconds: i64 },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,8 +6,12 @@ use anyhow::Result;
 
 /// Each request has a connection of its own, which is the harder case.
 pub fn get(url: &str, timeout: Duration) -> Result<String> {
+    Ok(String::from_utf8(get_bytes(url, timeout)?)?)
+}
+
+pub fn get_bytes(url: &str, timeout: Duration) -> Result<Vec<u8>> {
     let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(timeout)).build();
-    Ok(config.new_agent().get(url).call()?.into_body().read_to_string()?)
+    Ok(config.new_agent().get(url).call()?.into_body().into_with_config().read_to_vec()?)
 }
 
 /// One scrape.

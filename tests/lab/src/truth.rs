@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     machine::{Image, Setup},
     plan::{Plan, Signal},
-    tools::{self, Binaries},
+    tools::Binaries,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ impl fmt::Display for Check {
 /// Prints each check, and returns whether all passed.
 pub fn run(setup: Setup, binaries: &Binaries) -> Result<bool> {
     let image = Image::build(setup, binaries, Plan { truth: true, ..Plan::default() })?;
-    let guest = image.boot(&tools::target().join(format!("lab/truth-{}.log", setup.name)))?;
+    let guest = image.boot(&format!("truth-{}", setup.name))?;
     let mut all_pass = None;
     loop {
         match guest.signal(Duration::from_secs(180))? {

@@ -29,6 +29,7 @@ pub struct Poll {
     pub warnings: Vec<Warning>,
     /// How long the slower of `/status` and `/metrics` took; `None` if one failed.
     pub took: Option<Duration>,
+    pub sample_age_seconds: Option<f64>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -47,6 +48,7 @@ pub struct Culprit {
 
 #[derive(Deserialize)]
 struct Status {
+    sample_age_seconds: f64,
     warnings: Vec<Warning>,
 }
 
@@ -115,6 +117,7 @@ fn poll(url: &str, start: Instant, done: &AtomicBool) -> Vec<Poll> {
             .as_ref()
             .zip(timed("/metrics"))
             .map(|((_, first), (_, second))| second.max(*first));
+        let sample_age_seconds = status.as_ref().map(|(status, _)| status.sample_age_seconds);
         let warnings = status.map(|(status, _)| status.warnings).unwrap_or_default();
         for warning in &warnings {
             let key = (warning.kind.clone(), warning.severity.clone());
@@ -123,7 +126,7 @@ fn poll(url: &str, start: Instant, done: &AtomicBool) -> Vec<Poll> {
                 shown.push(key);
             }
         }
-        polls.push(Poll { at, warnings, took });
+        polls.push(Poll { at, warnings, took, sample_age_seconds });
         thread::sleep(POLL_INTERVAL);
     }
     polls

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use foreshock_lab::{
+    drills,
     judge::{self, Verdict},
     machine::{SETUPS, Setup},
     tools::{self, Binaries},
@@ -32,12 +33,16 @@ fn the_probes_agree_with_ground_truth_on_every_kernel() {
 #[test]
 #[ignore = "needs QEMU; run `cargo xtask test`"]
 fn the_warning_comes_before_the_founding_freeze_and_names_the_pod() {
-    for setup in ["6.1", "legacy"] {
-        let verdict = run("steady-leak", setup);
-        assert_eq!(verdict.culprit(), Some("lab/leaker/app"));
-        assert!(verdict.lead(verdict.first.as_ref().map(|(at, _)| *at)) > Some(0.0));
-        assert!(verdict.critical.is_some());
-    }
+    let verdict = run("steady-leak", "legacy");
+    assert_eq!(verdict.culprit(), Some("lab/leaker/app"));
+    assert!(verdict.lead(verdict.first.as_ref().map(|(at, _)| *at)) > Some(0.0));
+    assert!(verdict.critical.is_some());
+}
+
+#[test]
+#[ignore = "needs QEMU; run `cargo xtask test`"]
+fn with_probes_the_warning_comes_first_too_and_survives_a_hard_reset() {
+    drills::reset(Setup::find("6.1").unwrap(), 1, &binaries()).unwrap();
 }
 
 #[test]

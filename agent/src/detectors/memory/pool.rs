@@ -36,25 +36,25 @@ impl Pool {
     pub fn all(history: &History) -> impl Iterator<Item = Self> {
         let swap_free = history.memory.map_or(Bytes::ZERO, |memory| memory.swap_free);
         history.parts.iter().enumerate().filter_map(move |(top, part)| {
-            let (capacity, free, cache, is_short);
+            let (capacity, free, reserve, cache, shrinkable, is_short);
             if top == 0 {
                 let memory = history.memory?;
-                // As in MemAvailable, only half of the kernel's caches is counted on.
-                let unused = memory.free + memory.shrinkable * 0.5;
-                (capacity, cache) = (memory.total, memory.holdings.cache);
-                free = unused.0 as i64 - memory.reserve.unwrap_or_default().0 as i64;
+                (capacity, free, cache) = (memory.total, memory.free, memory.holdings.cache);
+                (reserve, shrinkable) = (memory.reserve.unwrap_or_default(), memory.shrinkable);
                 is_short = history.reclaim.over(Horizon::Now) > LEAST_PAGING.0 as f64;
             } else {
                 capacity =
                     part.cgroup.limit.filter(|_| part.cgroup.place.role == Role::PodGroup)?;
-                let usage = part.cgroup.usage?;
-                cache = part.subtree.holdings.cache.min(usage);
-                free = (capacity - usage).0 as i64;
+                let (usage, holdings) = (part.cgroup.usage?, part.subtree.holdings);
+                (free, cache) = (capacity - usage, holdings.cache.min(usage - holdings.pinned()));
+                (reserve, shrinkable) = (Bytes::ZERO, usage - holdings.pinned() - cache);
                 is_short = usage >= capacity * 0.97;
             }
-            let beside = |in_use: Bytes| Bytes((cache - in_use).0.saturating_add_signed(free));
-            let spare = beside(part.subtree.hot);
-            let best_case = beside(part.subtree.proven_hot).max(spare) + swap_free;
+            // As in MemAvailable, only half of the kernel's caches is counted on.
+            let spare = free + (cache - part.subtree.hot) + shrinkable * 0.5 - reserve;
+            let best_case = (free + (cache - part.subtree.proven_hot) + shrinkable - reserve)
+                .max(spare)
+                + swap_free;
             Some(Self { top, capacity, spare, headroom: spare + swap_free, best_case, is_short })
         })
     }

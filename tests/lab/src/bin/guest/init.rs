@@ -8,11 +8,12 @@ use std::{
 };
 
 use anyhow::Result;
-use foreshock_lab::plan::{Home, Plan, Signal};
+use foreshock_lab::plan::{Home, Mishap, Plan, Signal};
+use nix::{sys::time::TimeSpec, time::ClockId};
 
 use crate::{
     cgroups::{Layout, mount_fs},
-    truth, work,
+    sys, truth, work,
 };
 
 /// How long the actors are level before the scenario starts.
@@ -48,7 +49,13 @@ pub fn run(plan: &Plan) -> Result<()> {
     std::fs::write(work::STARTED, "")?;
     Signal::Start.send();
     let start = Instant::now();
+    let mut mishaps = plan.mishaps.iter().peekable();
     loop {
+        while let Some((_, mishap)) =
+            mishaps.next_if(|(at, _)| *at <= start.elapsed().as_secs_f64())
+        {
+            befall(mishap)?;
+        }
         // In a stall, a restart can fail for want of memory or PIDs.
         if let Err(error) = cast.supervise(Some(start.elapsed())) {
             eprintln!("init: {error:#}");
@@ -57,10 +64,27 @@ pub fn run(plan: &Plan) -> Result<()> {
     }
 }
 
+fn befall(mishap: &Mishap) -> Result<()> {
+    match *mishap {
+        Mishap::FreezeVolume => sys::set_frozen("/volume", true),
+        Mishap::ThawVolume => sys::set_frozen("/volume", false),
+        Mishap::StepClock { seconds } => {
+            let clock = ClockId::CLOCK_REALTIME;
+            Ok(clock.set_time(clock.now()? + TimeSpec::new(seconds, 0))?)
+        }
+    }
+}
+
 /// Returns once the agent answers.
 pub fn start_agent(plan: &Plan, layout: Layout) -> Result<Child> {
     let cgroup = layout.make(&Home::Service("foreshock".into()), 0, None)?;
     let mut command = layout.command(&cgroup, "/bin/foreshock")?;
+    if !plan.truth {
+        command.env(
+            "FORESHOCK_RECORD_DIR",
+            if plan.records_on_volume { "/volume/record" } else { "/data/record" },
+        );
+    }
     let mut agent =
         command.args(["run", "--listen", "0.0.0.0:9747"]).args(&plan.agent_flags).spawn()?;
     while foreshock_lab::scrape::get(&format!("{}/healthz", truth::AGENT), Duration::from_secs(60))

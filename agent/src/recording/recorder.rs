@@ -1,0 +1,183 @@
+//! The recorder's thread, which alone touches the record folder.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    sync::{Arc, PoisonError, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+
+use super::{
+    block::{Entry, Origin, append},
+    frame::{self, Content},
+    queue::{Draft, Shared},
+    recovery::recover,
+    store::{OpenError, Store},
+    tape::Tape,
+};
+use crate::{engine::Engine, sources::monotonic, units::Bytes};
+
+const STACK_BYTES: usize = 512 * 1024;
+
+/// How long starting and stopping wait for the disk.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct Recorder {
+    shared: Arc<Shared>,
+    origin: Origin,
+}
+
+impl Recorder {
+    /// Returns the engine as the last agent of this boot left it, if the disk gives
+    /// it up in time. A folder that cannot be written is no reason not to run.
+    pub fn start(
+        folder: PathBuf,
+        cap: Bytes,
+        boot: Option<String>,
+    ) -> Result<(Engine, Self, Tape)> {
+        let shared = Arc::new(Shared::default());
+        let origin = Origin { boot: boot.clone(), run: monotonic().into(), sequence: 0 };
+        let (started, resumed) = mpsc::channel();
+        let mut writer = Writer { shared: shared.clone(), folder, cap, boot, store: None };
+        shared.lock().state.problem = Some("the record folder's disk does not answer".to_owned());
+        let work = move || {
+            let _ = started.send(writer.begin());
+            writer.run();
+        };
+        thread::Builder::new()
+            .name("recorder".into())
+            .stack_size(STACK_BYTES)
+            .spawn(work)
+            .context("cannot start the recorder")?;
+        let engine = resumed.recv_timeout(PATIENCE).unwrap_or_else(|_| Ok(Engine::default()))?;
+        Ok((
+            engine,
+            Self { shared: shared.clone(), origin: origin.clone() },
+            Tape::new(shared, origin),
+        ))
+    }
+
+    /// Marks the stop as clean, and waits briefly for the disk.
+    pub fn finish(&self) {
+        let mut queue = self.shared.lock();
+        let block = queue.open.get_or_insert_with(|| {
+            let mut bytes = Vec::new();
+            append(&mut bytes, &self.origin);
+            Draft { content: Content::Samples, bytes, samples: 0, sync: true }
+        });
+        append(&mut block.bytes, Entry::default());
+        queue.seal(true);
+        queue.closed = true;
+        self.shared.changed.notify_all();
+        let is_busy =
+            |queue: &mut super::queue::Queue| queue.writing.is_some() || !queue.waiting.is_empty();
+        drop(self.shared.changed.wait_timeout_while(queue, PATIENCE, is_busy));
+    }
+
+    /// Writes the whole recording, with what has not reached the disk. It reads
+    /// the record folder, and so can hang with it.
+    pub fn copy_to(&self, out: &mut impl Write) -> io::Result<()> {
+        let queue = self.shared.lock();
+        let segments = queue.segments.clone();
+        let writing = queue.writing.iter().map(|(draft, _)| draft);
+        let drafts: Vec<_> = writing
+            .chain(&queue.waiting)
+            .cloned()
+            .chain(queue.open.clone().map(Arc::new))
+            .collect();
+        drop(queue);
+        for (path, length) in segments {
+            // The oldest may just have made room for the newest.
+            if let Ok(file) = File::open(path) {
+                io::copy(&mut file.take(length), out)?;
+            }
+        }
+        drafts
+            .iter()
+            .try_for_each(|draft| out.write_all(&frame::encode(draft.content, &draft.bytes)?))
+    }
+}
+
+struct Writer {
+    shared: Arc<Shared>,
+    folder: PathBuf,
+    cap: Bytes,
+    boot: Option<String>,
+    store: Option<Store>,
+}
+
+impl Writer {
+    fn begin(&mut self) -> Result<Engine> {
+        let (mut engine, mut previous_boot) = Default::default();
+        let problem = match Store::open(&self.folder, self.cap) {
+            Ok(store) => {
+                let paths: Vec<&Path> =
+                    store.segments.iter().map(|(path, _)| path.as_path()).collect();
+                (engine, previous_boot) = recover(&paths, self.boot.as_deref());
+                self.store = Some(store);
+                None
+            }
+            Err(OpenError::Unavailable(error)) => Some(error),
+            Err(OpenError::Refused(error)) => return Err(error),
+        };
+        self.shared.lock().state.previous_boot = previous_boot;
+        self.report(problem.map_or(Ok(()), Err), 0);
+        Ok(engine)
+    }
+
+    fn run(&mut self) {
+        loop {
+            let waited = self
+                .shared
+                .changed
+                .wait_while(self.shared.lock(), |queue| queue.waiting.is_empty());
+            let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
+            let Some(draft) = queue.waiting.pop_front() else { continue };
+            queue.writing = Some((draft.clone(), Instant::now()));
+            drop(queue);
+
+            let written = self.write(&draft);
+            self.report(written, draft.samples);
+        }
+    }
+
+    fn write(&mut self, draft: &Draft) -> Result<()> {
+        let store =
+            match &mut self.store {
+                Some(store) => store,
+                None => {
+                    let opened = Store::open(&self.folder, self.cap);
+                    self.store.insert(opened.map_err(
+                        |(OpenError::Refused(error) | OpenError::Unavailable(error))| error,
+                    )?)
+                }
+            };
+        for file in store.refused.drain(..) {
+            tracing::warn!(file, "a file in the record folder is left alone");
+        }
+        store.append(
+            &frame::encode(draft.content, &draft.bytes)?,
+            draft.content == Content::Checkpoint,
+        )?;
+        if draft.sync { store.sync() } else { Ok(()) }
+    }
+
+    fn report(&self, result: Result<()>, samples: u64) {
+        let mut queue = self.shared.lock();
+        queue.writing = None;
+        if let Some(store) = &self.store {
+            queue.segments.clone_from(&store.segments);
+            queue.wants_checkpoint |= store.is_full();
+        }
+        if result.is_err() {
+            queue.lose(samples);
+        }
+        queue.state.problem = result.err().map(|error| format!("{error:#}"));
+        self.shared.changed.notify_all();
+    }
+}
