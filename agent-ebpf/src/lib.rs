@@ -21,6 +21,8 @@ pub const LATENCY_BOUNDS_NS: [u64; 7] =
 pub struct Measure(u64);
 
 impl Measure {
+    /// For the three waits, `detail` is [`KERNEL_THREAD`] or 0.
+    ///
     /// D state during reclaim or a wait for a refaulted page.
     pub const WAIT_MEMORY: Self = Self(1);
     /// D state that the kernel counts as iowait.
@@ -84,6 +86,9 @@ impl SpanKey {
         Self(address)
     }
 }
+
+/// Some drivers park their kernel threads in D state, so these are told apart.
+pub const KERNEL_THREAD: u64 = 1;
 
 /// A disk's device number, as it stands in an account's `detail`.
 pub const fn disk_number(major: u32, minor: u32) -> u64 {

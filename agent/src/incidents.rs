@@ -18,10 +18,13 @@ use crate::{
 /// A severity outlasts its last finding by this long, so a 60 s scrape sees it.
 const HOLD: Duration = Duration::from_secs(90);
 
-/// While findings go on one step lower, it lasts for this share of the incident's
-/// age. A slow or jagged leak crosses a threshold many times, and each crossing
-/// would be a notification.
+/// While findings go on one step lower, it lasts for this share of the time that its
+/// cause has been seen. A slow or jagged leak crosses a threshold many times, and
+/// each crossing would be a notification.
 const LINGER: f64 = 0.25;
+
+/// A culprit with this share of a finding's cause is still its culprit.
+const STILL_BEHIND_IT: f64 = 0.25;
 
 /// Trouble that starts this soon after its usual cause was last seen is its effect.
 const AFTERMATH: Duration = Duration::from_secs(15);
@@ -123,21 +126,31 @@ impl Tracker {
 impl Incident {
     fn explains(&self, finding: &Finding, now: Uptime) -> bool {
         let own = &self.warning.finding;
-        let is_effect = finding.kind.follows_from(own.kind);
-        if own.kind != finding.kind && !is_effect {
+        if !own.kind.is_akin_to(finding.kind) {
             return false;
         }
         // Nobody has been told of an `info`, so it simply follows the findings.
         if own.severity == Severity::Info {
             return true;
         }
-        let Some((culprit, suspect)) = own.culprit.as_ref().zip(finding.culprit.as_ref()) else {
-            return true;
+        let is_behind = |workload, finding: &Finding, share| {
+            finding
+                .contributors
+                .iter()
+                .any(|other| other.workload == workload && other.share >= share)
         };
+        let is_same_cause = match (own.culprit.clone(), finding.culprit.clone()) {
+            // Background growth must not keep alive the warning of a culprit that is gone.
+            (culprit, None) => culprit.is_none() || finding.severity > Severity::Info,
+            (None, Some(suspect)) => is_behind(suspect, own, 0.0),
+            (Some(culprit), Some(suspect)) => {
+                culprit == suspect || is_behind(culprit, finding, STILL_BEHIND_IT)
+            }
+        };
+        // Another detector may lay the blame for the same trouble a little differently.
+        let is_other_view = own.kind != finding.kind && own.culprit.is_some();
         let is_live = self.found_within(Severity::Warning, AFTERMATH, now);
-        culprit == suspect
-            || finding.contributors.iter().any(|contributor| contributor.workload == *culprit)
-            || (is_live && (is_effect || finding.severity == Severity::Info))
+        is_same_cause || (is_live && (is_other_view || finding.severity == Severity::Info))
     }
 
     fn absorb(&mut self, mut finding: Finding, now: Uptime, wall: WallTime) -> Option<Event> {
@@ -153,7 +166,7 @@ impl Incident {
         if before > Severity::Info {
             finding.kind = own.kind;
             let suspect = std::mem::replace(&mut finding.culprit, own.culprit.clone());
-            if own.culprit.is_some() && suspect != own.culprit {
+            if suspect != own.culprit {
                 // Its words and advice would point away from the culprit in the labels.
                 finding = Finding {
                     time_to_stall: finding.time_to_stall,
@@ -163,6 +176,9 @@ impl Incident {
                 };
             }
             finding.victims.retain(|victim| Some(&victim.workload) != own.culprit.as_ref());
+        }
+        if (finding.kind, &finding.culprit) != (own.kind, &own.culprit) {
+            self.began = now;
         }
         finding.severity = finding.severity.max(before);
         self.warning.finding = finding;
@@ -206,7 +222,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{detectors::Kind, sample::Workload};
+    use crate::{
+        detectors::{Contributor, Kind},
+        sample::Workload,
+    };
 
     fn finding(kind: Kind, severity: Severity, culprit: &str) -> Finding {
         Finding {
@@ -235,6 +254,17 @@ mod tests {
         assert_eq!(feed(&mut tracker, 2, vec![thrash]), [Change::Escalated]);
         let warnings: Vec<_> = tracker.warnings().map(|warning| warning.finding.clone()).collect();
         assert_eq!(warnings, [Finding { severity: Severity::Critical, ..leak }]);
+    }
+
+    #[test]
+    fn a_larger_leak_beside_a_live_one_pages_under_its_own_name() {
+        let mut tracker = Tracker::default();
+        let first = finding(Kind::MemoryExhaustion, Severity::Warning, "/first");
+        feed(&mut tracker, 1, vec![first.clone()]);
+        let mut larger = finding(Kind::MemoryExhaustion, Severity::Critical, "/larger");
+        larger.contributors.push(Contributor { workload: first.culprit.unwrap(), share: 0.1 });
+        assert_eq!(feed(&mut tracker, 2, vec![larger.clone()]), [Change::Raised]);
+        assert_eq!(tracker.warnings().next().unwrap().finding, larger);
     }
 
     #[test]

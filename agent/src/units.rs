@@ -84,6 +84,18 @@ impl fmt::Display for Bytes {
     }
 }
 
+/// A number of threads. Subtraction saturates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Threads(pub u64);
+
+impl Sub for Threads {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
 /// Bytes a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct ByteRate(pub f64);

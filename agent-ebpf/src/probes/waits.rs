@@ -4,7 +4,7 @@
 //! the switch back in would add the time on the run queue.
 
 use aya_ebpf::{macros::raw_tracepoint, programs::RawTracePointContext};
-use foreshock_ebpf::{Account, Measure, Span, SpanKey};
+use foreshock_ebpf::{Account, KERNEL_THREAD, Measure, Span, SpanKey};
 
 use crate::{
     kernel::{self, Address, offset},
@@ -14,6 +14,7 @@ use crate::{
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
 const TASK_NOLOAD: u32 = 0x400;
 const PF_MEMALLOC: u32 = 0x800;
+const PF_KTHREAD: u32 = 0x20_0000;
 /// Marks a paused container before 6.1. Later it is unused or marks kcompactd.
 const PF_FROZEN: u32 = 0x1_0000;
 
@@ -36,8 +37,9 @@ fn wait_begin(ctx: RawTracePointContext) {
     } else {
         Measure::WAIT_OTHER
     };
+    let detail = if flags & PF_KTHREAD != 0 { KERNEL_THREAD } else { 0 };
     let span = Span {
-        account: Account { measure, owner: task.task_cgroup_id(), detail: 0 },
+        account: Account { measure, owner: task.task_cgroup_id(), detail },
         since_ns: kernel::now_ns(),
         subject: task.0,
     };

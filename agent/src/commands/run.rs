@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use crate::{
-    outputs::{http, log},
+    outputs::{download::Downloads, http, log},
     recording::Recorder,
     resident,
     sampler::Sampler,
@@ -105,11 +105,12 @@ pub fn run(options: Options) -> Result<ExitCode> {
     if let Err(error) = locked {
         warn!(problem = format!("{error:#}"), "memory is not locked");
     }
+    let downloads = Downloads::start(recorder.as_ref())?;
     let latest = Sampler::new(Sources::start(host)?, engine, tape, options.max_cgroups).spawn()?;
 
     runtime.block_on(async {
         tokio::select! {
-            () = http::serve(listener, latest, recorder.clone()) => {}
+            () = http::serve(listener, latest, downloads) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

@@ -1,12 +1,12 @@
 //! Ranks the workloads behind a cause, and those that it harms.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{Contributor, Victim};
+use super::{Contributor, Finding, Kind, Severity, Victim};
 use crate::{history::Part, sample::Workload, units::two_decimals};
 
 /// How many contributors or victims a warning lists.
-const LISTED: usize = 10;
+pub const LISTED: usize = 10;
 
 /// A smaller share of a cause is noise.
 const LEAST_SHARE: f64 = 0.02;
@@ -35,11 +35,35 @@ impl Blame {
         blame
     }
 
+    /// The finding that this blame belongs to. The culprit is no victim.
+    pub fn into_finding(
+        self,
+        kind: Kind,
+        severity: Severity,
+        harmed: &[(Arc<Workload>, f64)],
+        summary: String,
+        advice: String,
+    ) -> Finding {
+        let victims = victims(harmed, self.culprit.as_ref());
+        let time_to_stall = (severity > Severity::Info).then_some(Duration::ZERO);
+        Finding {
+            kind,
+            severity,
+            time_to_stall,
+            culprit: self.culprit,
+            contributors: self.contributors,
+            victims,
+            summary,
+            advice,
+        }
+    }
+
     /// Who did it, as the subject of a sentence.
-    pub fn subject(&self) -> String {
+    /// `nobody` stands in where no workload is to blame.
+    pub fn subject(&self, nobody: &str) -> String {
         match (&self.culprit, &self.contributors[..]) {
             (Some(culprit), _) => culprit.to_string(),
-            (None, []) => "the node's memory use".to_owned(),
+            (None, []) => nobody.to_owned(),
             (None, [first, ..]) if first.share > 0.5 => first.workload.to_string(),
             (None, [first, ..]) => format!("a group of workloads led by {}", first.workload),
         }
@@ -59,11 +83,13 @@ pub fn rank<'a>(amounts: impl Iterator<Item = (&'a Part, f64)>) -> Vec<(Arc<Work
 }
 
 /// The worst hit of `stalled`, without the culprit.
-pub fn victims(stalled: &[(Arc<Workload>, f64)], culprit: Option<&Arc<Workload>>) -> Vec<Victim> {
+fn victims(stalled: &[(Arc<Workload>, f64)], culprit: Option<&Arc<Workload>>) -> Vec<Victim> {
     let others = stalled.iter().filter(|(workload, _)| Some(workload) != culprit);
     let victim = |(workload, stalled): &(Arc<Workload>, f64)| Victim {
         workload: workload.clone(),
         stalled: two_decimals(*stalled),
+        wait_site: None,
+        oldest_wait: None,
     };
     others.take(LISTED).map(victim).collect()
 }

@@ -2,7 +2,12 @@
 //! no state; the tracker in `incidents` makes stable warnings of what they find.
 
 mod blame;
+mod cpu;
+mod disk;
 pub mod memory;
+mod pids;
+mod stuck;
+mod trend;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -12,11 +17,25 @@ use minicbor::{Decode, Encode};
 
 use crate::{history::History, sample::Workload};
 
-const DETECTORS: &[fn(&History) -> Option<Finding>] =
-    &[memory::exhaustion::detect, memory::thrash::detect];
+type Detector = fn(&History, &[Finding]) -> Option<Finding>;
+
+/// Each sees what those before it have found, so causes come before their effects.
+const DETECTORS: &[Detector] = &[
+    memory::exhaustion::detect,
+    memory::thrash::detect,
+    disk::detect,
+    memory::limit::detect,
+    stuck::detect,
+    pids::detect,
+    cpu::detect,
+];
 
 pub fn detect(history: &History) -> Vec<Finding> {
-    DETECTORS.iter().filter_map(|detector| detector(history)).collect()
+    let mut findings = Vec::new();
+    for detector in DETECTORS {
+        findings.extend(detector(history, &findings));
+    }
+    findings
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -26,6 +45,18 @@ pub enum Kind {
     MemoryExhaustion,
     #[n(1)]
     MemoryThrash,
+    #[n(2)]
+    LimitThrash,
+    #[n(3)]
+    IoSaturation,
+    #[n(4)]
+    WritebackBacklog,
+    #[n(5)]
+    TasksStuck,
+    #[n(6)]
+    PidExhaustion,
+    #[n(7)]
+    CpuStarvation,
 }
 
 impl Kind {
@@ -33,16 +64,21 @@ impl Kind {
         match self {
             Self::MemoryExhaustion => "memory_exhaustion",
             Self::MemoryThrash => "memory_thrash",
+            Self::LimitThrash => "limit_thrash",
+            Self::IoSaturation => "io_saturation",
+            Self::WritebackBacklog => "writeback_backlog",
+            Self::TasksStuck => "tasks_stuck",
+            Self::PidExhaustion => "pid_exhaustion",
+            Self::CpuStarvation => "cpu_starvation",
         }
     }
 
-    /// Whether trouble of this kind is what `cause` leads to.
-    pub const fn follows_from(self, cause: Self) -> bool {
-        matches!(
-            (cause, self),
-            (Self::MemoryExhaustion, Self::MemoryThrash)
-                | (Self::MemoryThrash, Self::MemoryExhaustion)
-        )
+    /// Whether the two are faces of one cause, which can turn from one into the other.
+    pub fn is_akin_to(self, other: Self) -> bool {
+        const MEMORY: &[Kind] = &[Kind::MemoryExhaustion, Kind::MemoryThrash];
+        const DISK: &[Kind] = &[Kind::LimitThrash, Kind::IoSaturation, Kind::WritebackBacklog];
+        self == other
+            || [MEMORY, DISK].iter().any(|family| family.contains(&self) && family.contains(&other))
     }
 }
 
@@ -131,6 +167,13 @@ pub struct Victim {
     /// Seconds stalled per second, summed over its threads.
     #[n(1)]
     pub stalled: f64,
+    /// For `tasks_stuck`: the kernel function that its oldest wait is in.
+    #[n(2)]
+    pub wait_site: Option<String>,
+    /// For `tasks_stuck`: the age of that wait.
+    #[serde(rename = "oldest_wait_seconds", serialize_with = "whole_seconds")]
+    #[n(3)]
+    pub oldest_wait: Option<Duration>,
 }
 
 fn whole_seconds<S: Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {

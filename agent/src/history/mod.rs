@@ -1,12 +1,14 @@
 //! What the detectors know: the last sample, smoothed rates, and memory over time.
 //! Its size is fixed for each cgroup.
 
+mod disk;
 mod part;
 mod rates;
 mod series;
 
 use std::time::Duration;
 
+pub use disk::DiskLoad;
 pub use part::Part;
 use part::Totals;
 pub use rates::Horizon;
@@ -17,8 +19,8 @@ pub use series::{Rise, Series, Window};
 use minicbor::{Decode, Encode};
 
 use crate::{
-    sample::{Counter, Memory, Paging, Role, Sample},
-    units::{Bytes, Uptime},
+    sample::{Counter, Memory, Paging, Role, Sample, Tasks},
+    units::{Bytes, Threads, Uptime},
 };
 
 /// Deeper cgroups count as siblings, so that the work stays linear in their number.
@@ -42,6 +44,15 @@ pub struct History {
     /// One for each cgroup, in the sample's order. The first is the root.
     #[cbor(n(5), decode_with = "crate::cbor::many")]
     pub parts: Vec<Part>,
+    #[cbor(n(6), default, decode_with = "crate::cbor::many")]
+    pub disks: Vec<DiskLoad>,
+    #[n(7)]
+    pub tasks: Option<Tasks>,
+    #[n(8)]
+    pub threads: Option<Series<Threads>>,
+    /// The share of CPU time that the hypervisor takes.
+    #[cbor(n(9), default)]
+    pub steal: Rate,
 }
 
 impl History {
@@ -56,14 +67,24 @@ impl History {
         };
         let reclaimed = gain(|paging| paging.reclaimed);
         let paged_in = gain(|paging| paging.refaulted) + gain(|paging| paging.swapped_in);
-        for (rate, gain) in [(&mut self.reclaim, reclaimed), (&mut self.paging_in, paged_in)] {
-            rate.measure(gain.0 as f64, weights.elapsed);
-            rate.advance(weights);
+        self.reclaim.record(reclaimed.0 as f64, weights);
+        self.paging_in.record(paged_in.0 as f64, weights);
+        self.steal.record(
+            f64::from(sample.steal.unwrap_or(0.0)) * weights.elapsed.as_secs_f64(),
+            weights,
+        );
+        self.record_disks(sample, weights);
+        self.tasks = sample.tasks;
+        if let Some(Tasks { threads, .. }) = sample.tasks {
+            self.threads
+                .get_or_insert_with(|| Series::flat(sample.at, threads))
+                .record(sample.at, threads);
         }
         (self.at, self.memory, self.paging) = (sample.at, sample.memory, sample.paging);
 
         self.align(sample);
         for (part, cgroup) in self.parts.iter_mut().zip(&sample.cgroups) {
+            part.count_threads(cgroup, sample);
             part.count(cgroup, sample.at, weights);
         }
         self.record_memory(paged_in);
@@ -77,6 +98,27 @@ impl History {
     pub fn lineage(&self, index: usize) -> impl Iterator<Item = (usize, &Part)> {
         std::iter::successors(Some(index), |&index| self.parts[index].parent)
             .map(|index| (index, &self.parts[index]))
+    }
+
+    fn record_disks(&mut self, sample: &Sample, weights: Weights) {
+        if !self
+            .disks
+            .iter()
+            .map(|load| &load.last.name)
+            .eq(sample.disks.iter().map(|disk| &disk.name))
+        {
+            let mut old: FxHashMap<_, _> =
+                self.disks.drain(..).map(|load| (load.last.name.clone(), load)).collect();
+            let load = |disk: &crate::sample::Disk| {
+                old.remove(&disk.name)
+                    .unwrap_or_else(|| DiskLoad { last: disk.clone(), ..DiskLoad::default() })
+            };
+            self.disks = sample.disks.iter().map(load).collect();
+        }
+        self.disks
+            .iter_mut()
+            .zip(&sample.disks)
+            .for_each(|(load, disk)| load.record(disk, weights));
     }
 
     /// Gives each of the sample's cgroups its part, and drops the parts of the dead.

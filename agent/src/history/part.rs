@@ -9,8 +9,8 @@ use super::{
     series::Series,
 };
 use crate::{
-    sample::{Cgroup, Counter, Counters, Holdings, Role, Workload},
-    units::{Bytes, Uptime},
+    sample::{Cgroup, Counter, Counters, Holdings, Role, Sample, Workload},
+    units::{Bytes, Threads, Uptime},
 };
 
 /// A workload that has not grown for this long has finished starting.
@@ -46,11 +46,27 @@ pub struct Part {
     pub established: bool,
     #[n(5)]
     pub(super) first_seen: Uptime,
-    /// Warm cache that reclaim took and that nobody asked for again.
+    /// Active cache that reclaim took and that nobody asked for again.
     #[n(6)]
     pub(super) proven_cold: Bytes,
     #[cbor(n(7), decode_with = "crate::cbor::padded")]
     pub(super) rates: [Rate; Counter::COUNT],
+    /// The share of time in which it has a thread in D state, as far as a sum tells.
+    #[cbor(n(8), default)]
+    pub blocked: Rate,
+    /// Kept only once it has enough threads to matter.
+    #[n(9)]
+    pub threads: Option<Series<Threads>>,
+    /// The share of time in which it waits for memory. Like `blocked` it is capped in
+    /// each sample, so that a hiccup of many threads does not pass for a long stall.
+    #[cbor(n(10), default)]
+    pub memory_stalled: Rate,
+    /// When it levelled off, and what it had taken by then.
+    #[n(11)]
+    pub start_up: Option<(Uptime, Bytes)>,
+    /// As `proven_cold`, for mapped cache.
+    #[cbor(n(12), default)]
+    pub(super) proven_cold_mapped: Bytes,
 
     // The rest follows from the last sample.
     /// What the counters gained in it.
@@ -91,9 +107,20 @@ impl Part {
             .max(self.rate(Counter::MajorFaults, horizon) * 4096.0)
     }
 
+    /// Reading back less than this explains no stall: a slow disk still does 32 reads a second.
+    pub fn is_paging_in(&self) -> bool {
+        self.paging_in(Horizon::Now) >= Bytes::kib(128).0 as f64
+    }
+
     /// Whether all its rates are zero.
     pub fn is_idle(&self) -> bool {
-        self.rates.iter().all(|rate| rate.is_zero())
+        self.rates.iter().chain([&self.blocked, &self.memory_stalled]).all(|rate| rate.is_zero())
+    }
+
+    /// The name of the node's daemon in it. The root's stalls are mostly the kernel's
+    /// own, so they say nothing of a daemon that runs there.
+    pub fn daemon(&self) -> Option<&str> {
+        self.cgroup.daemon.as_deref().filter(|_| self.parent.is_some())
     }
 
     /// Whether its limit is its workload's alone.
@@ -117,17 +144,56 @@ impl Part {
             rate.measure(gain, if seldom { between_readings } else { weights.elapsed });
             rate.advance(weights);
         }
+        let waits =
+            [Counter::WaitMemory, Counter::WaitIo, Counter::WaitOther, Counter::WaitUnknown];
+        let waited: f64 =
+            waits.iter().map(|&counter| self.gained.get(counter).unwrap_or(0) as f64 / 1e6).sum();
+        self.blocked.record(waited.min(weights.elapsed.as_secs_f64()), weights);
+
+        let latest = |counter| self.rates[counter as usize].latest();
+        // Without PSI the kernel does not mark a wait for a refault. Its company does.
+        let unmarked = if self.is_paging_in() {
+            latest(Counter::WaitIo) + latest(Counter::WaitUnknown)
+        } else {
+            0.0
+        };
+        // The measures overlap, so the largest counts and not their sum.
+        let reclaim = latest(Counter::ReclaimNode) + latest(Counter::ReclaimLimit);
+        let stalled = (latest(Counter::WaitMemory) + unmarked)
+            .max(reclaim)
+            .max(latest(Counter::PressureMemory));
+        self.memory_stalled.record(stalled.min(1.0) * weights.elapsed.as_secs_f64(), weights);
+    }
+
+    /// Call before `count`.
+    pub(super) fn count_threads(&mut self, cgroup: &Cgroup, sample: &Sample) {
+        let Some((count, limit)) = cgroup.tasks.zip(sample.tasks.and_then(|tasks| tasks.limit))
+        else {
+            return;
+        };
+        if self.threads.is_none() && count.own.0 > limit.0 / 200 {
+            let unseen = if cgroup.place.born >= self.first_seen { Threads(0) } else { count.own };
+            let before = self.cgroup.tasks.map_or(unseen, |before| before.own);
+            self.threads = Some(Series::flat(Uptime(sample.at.0.saturating_sub(1000)), before));
+        }
+        if let Some(threads) = &mut self.threads {
+            threads.record(sample.at, count.own);
+        }
     }
 
     /// `refaulted` is what it read back in since the last call, and `squeezed` says
     /// that reclaim has been at work on it.
     pub(super) fn hold(&mut self, own: Holdings, now: Uptime, refaulted: Bytes, squeezed: bool) {
         let before = std::mem::replace(&mut self.own, own);
-        if squeezed {
-            self.proven_cold += (before.warm() - own.warm()).min(before.cache - own.cache);
-        }
-        self.proven_cold =
-            self.proven_cold - (own.warm() - before.warm()) - refaulted * COLD_PER_PROOF;
+        let evicted = if squeezed { before.cache - own.cache } else { Bytes::ZERO };
+        let (active, mapped) =
+            ((before.active - own.active).min(evicted), (before.mapped - own.mapped).min(evicted));
+        let disproof = refaulted * COLD_PER_PROOF;
+        // A reader keeps refilling its cache, and what it reads next is no hotter than
+        // what it read before. What a program newly maps is another matter.
+        self.proven_cold = (self.proven_cold + active - disproof).min(own.active);
+        self.proven_cold_mapped =
+            self.proven_cold_mapped + mapped - (own.mapped - before.mapped) - disproof;
 
         // Before its birth it held nothing. What an older one held is not known.
         let age = now.since(self.cgroup.place.born);
@@ -147,6 +213,7 @@ impl Part {
             let peak = held.recent_peak(0..LEVEL_SECONDS);
             if peak <= held.recent_peak(LEVEL_SECONDS..2 * LEVEL_SECONDS) + slack {
                 self.established = true;
+                self.start_up = was_born_in_sight.then_some((now, peak));
                 *held = Series::flat(now, peak);
             }
         }
@@ -154,10 +221,12 @@ impl Part {
 
     pub(super) fn own_totals(&self) -> Totals {
         let warm = self.own.warm();
+        let active = self.own.active - self.proven_cold * COLD_PER_PROOF;
+        let mapped = self.own.mapped - self.proven_cold_mapped * COLD_PER_PROOF;
         let refaults = self.paging_in(Horizon::Lasting) > warm.0 as f64 / 1000.0;
         Totals {
             holdings: self.own,
-            hot: warm - self.proven_cold * COLD_PER_PROOF,
+            hot: active.max(mapped).min(self.own.cache),
             proven_hot: if refaults { warm } else { Bytes::ZERO },
         }
     }

@@ -60,6 +60,16 @@ impl Rate {
         }
     }
 
+    /// Takes what was gained since the last sample.
+    pub fn record(&mut self, gain: f64, weights: Weights) {
+        self.measure(gain, weights.elapsed);
+        self.advance(weights);
+    }
+
+    pub fn latest(self) -> f64 {
+        self.latest.into()
+    }
+
     pub fn over(self, horizon: Horizon) -> f64 {
         f64::from(if horizon == Horizon::Now { self.now } else { self.lasting })
     }

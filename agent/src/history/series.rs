@@ -1,25 +1,24 @@
-//! An amount of memory over time, from seconds to days, in a fixed 1.3 KiB.
+//! An amount over time, from seconds to days, in a fixed 1.3 KiB.
 //!
 //! Each tier keeps the peak of each of its last 40 steps, and its steps are four
 //! times as long as those of the tier before. Peaks, because it is the top of a
 //! garbage collector's sawtooth that reaches the cliff.
 
-use std::time::Duration;
+use std::{marker::PhantomData, time::Duration};
 
 use minicbor::{Decode, Encode};
 
-use crate::units::{ByteRate, Bytes, Uptime};
+use crate::units::{Bytes, Threads, Uptime};
 
 const TIERS: usize = 8;
 const STEPS: usize = 40;
-const GRAIN: Bytes = Bytes::kib(64);
 
 /// More seconds than this between two samples are a gap.
 const LONGEST_STEP: u64 = 10;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 #[cbor(map)]
-pub struct Series {
+pub struct Series<A = Bytes> {
     #[n(0)]
     second: u64,
     #[n(1)]
@@ -27,6 +26,8 @@ pub struct Series {
     /// Rings, in grains.
     #[n(2)]
     peaks: Box<[[u32; STEPS]; TIERS]>,
+    #[cbor(skip)]
+    unit: PhantomData<A>,
 }
 
 /// A stretch of time that ends now.
@@ -53,13 +54,13 @@ impl Window {
 
 /// How a series moved over a window.
 #[derive(Clone, Copy, Debug)]
-pub struct Rise {
+pub struct Rise<A = Bytes> {
     /// The peak of the last quarter.
-    pub peak: Bytes,
+    pub peak: A,
     /// From the peak before the window to `peak`.
-    pub grown: Bytes,
-    /// Over the second half.
-    pub rate: ByteRate,
+    pub grown: A,
+    /// Base units a second, over the second half.
+    pub per_second: f64,
     /// Both of the last two quarters have their part in the rate, and the series
     /// has not fallen back. A step has not, and neither has growth that has ended.
     pub is_going: bool,
@@ -69,23 +70,56 @@ const fn step_seconds(tier: usize) -> u64 {
     1 << (2 * tier)
 }
 
-fn grains(amount: Bytes) -> u32 {
-    (amount.0 / GRAIN.0).try_into().unwrap_or(u32::MAX)
+/// What a series can hold.
+pub trait Amount: Copy {
+    /// How many base units one stored unit is.
+    const GRAIN: u64;
+    fn new(base_units: u64) -> Self;
+    fn base_units(self) -> u64;
 }
 
-fn bytes(grains: u32) -> Bytes {
-    Bytes(u64::from(grains) * GRAIN.0)
+impl Amount for Bytes {
+    const GRAIN: u64 = 64 << 10;
+    fn new(bytes: u64) -> Self {
+        Self(bytes)
+    }
+    fn base_units(self) -> u64 {
+        self.0
+    }
 }
 
-impl Series {
+impl Amount for Threads {
+    const GRAIN: u64 = 1;
+    fn new(threads: u64) -> Self {
+        Self(threads)
+    }
+    fn base_units(self) -> u64 {
+        self.0
+    }
+}
+
+fn grains<A: Amount>(amount: A) -> u32 {
+    (amount.base_units() / A::GRAIN).try_into().unwrap_or(u32::MAX)
+}
+
+fn amount<A: Amount>(grains: u32) -> A {
+    A::new(u64::from(grains) * A::GRAIN)
+}
+
+impl<A: Amount> Series<A> {
     /// A series that has always been at `level`.
-    pub fn flat(at: Uptime, level: Bytes) -> Self {
+    pub fn flat(at: Uptime, level: A) -> Self {
         let latest = grains(level);
-        Self { second: at.as_secs(), latest, peaks: Box::new([[latest; STEPS]; TIERS]) }
+        Self {
+            second: at.as_secs(),
+            latest,
+            peaks: Box::new([[latest; STEPS]; TIERS]),
+            unit: PhantomData,
+        }
     }
 
-    pub fn record(&mut self, at: Uptime, amount: Bytes) {
-        let (second, value) = (at.as_secs().max(self.second), grains(amount));
+    pub fn record(&mut self, at: Uptime, level: A) {
+        let (second, value) = (at.as_secs().max(self.second), grains(level));
         let gap = second - self.second;
         for (tier, ring) in self.peaks.iter_mut().enumerate() {
             let (last, step) = (self.second >> (2 * tier), second >> (2 * tier));
@@ -103,45 +137,44 @@ impl Series {
         (self.second, self.latest) = (second, value);
     }
 
-    pub fn latest(&self) -> Bytes {
-        bytes(self.latest)
+    pub fn latest(&self) -> A {
+        amount(self.latest)
     }
 
     /// The highest value between so many seconds ago, within the last 40.
-    pub fn recent_peak(&self, seconds_ago: std::ops::Range<usize>) -> Bytes {
-        bytes(self.back(0, seconds_ago).max().unwrap_or(self.latest))
+    pub fn recent_peak(&self, seconds_ago: std::ops::Range<usize>) -> A {
+        amount(self.back(0, seconds_ago).max().unwrap_or(self.latest))
     }
 
     /// How far it is above the lowest point of the window.
-    pub fn above_trough(&self, window: Window) -> Bytes {
+    pub fn above_trough(&self, window: Window) -> A {
         let quarter = window.steps_per_quarter;
         let peak = self.back(window.tier, 0..quarter).max().unwrap_or(0);
-        bytes(peak) - bytes(self.back(window.tier, 0..4 * quarter + 1).min().unwrap_or(0))
+        amount(peak.saturating_sub(self.back(window.tier, 0..4 * quarter + 1).min().unwrap_or(0)))
     }
 
     /// The highest value that it remembers from before the window.
-    pub fn earlier_peak(&self, window: Window) -> Bytes {
+    pub fn earlier_peak(&self, window: Window) -> A {
         let seconds = window.length().as_secs();
         let older =
             |tier| self.back(tier, seconds.div_ceil(step_seconds(tier)) as usize + 1..STEPS);
-        bytes((window.tier..TIERS).flat_map(older).max().unwrap_or(0))
+        amount((window.tier..TIERS).flat_map(older).max().unwrap_or(0))
     }
 
-    pub fn rise(&self, window: Window) -> Rise {
+    pub fn rise(&self, window: Window) -> Rise<A> {
         let Window { tier, steps_per_quarter: steps } = window;
-        let quarter = |back: usize| {
-            bytes(self.back(tier, back * steps..(back + 1) * steps).max().unwrap_or(0))
-        };
+        let quarter =
+            |back: usize| self.back(tier, back * steps..(back + 1) * steps).max().unwrap_or(0);
         let (peak, third, second, before) = (quarter(0), quarter(1), quarter(2), quarter(4));
         // The newest step is still filling.
         let step = step_seconds(tier);
         let half = Duration::from_secs((2 * steps as u64 - 1) * step + self.second % step + 1);
-        let (gain, grown) = (peak - second, peak - before);
-        let is_going = gain > Bytes::ZERO
-            && peak - third >= gain * 0.25
-            && third - second >= gain * 0.25
-            && self.latest() > peak - grown * 0.9;
-        Rise { peak, grown, rate: gain.per(half), is_going }
+        let (gain, grown) = (peak.saturating_sub(second), peak.saturating_sub(before));
+        let is_going = gain > 0
+            && peak.saturating_sub(third).min(third.saturating_sub(second)) >= gain.div_ceil(4)
+            && peak.saturating_sub(self.latest) <= grown - grown.div_ceil(10);
+        let per_second = f64::from(gain) * A::GRAIN as f64 / half.as_secs_f64();
+        Rise { peak: amount(peak), grown: amount(grown), per_second, is_going }
     }
 
     fn back(&self, tier: usize, steps_ago: std::ops::Range<usize>) -> impl Iterator<Item = u32> {
@@ -172,7 +205,7 @@ mod tests {
             let found = Window::all().map(|window| series.rise(window)).any(|rise| {
                 rise.is_going
                     && rise.grown == Bytes::mib(2 * seconds)
-                    && (rise.rate.0 / Bytes::mib(2).0 as f64 - 1.0).abs() < 0.13
+                    && (rise.per_second / Bytes::mib(2).0 as f64 - 1.0).abs() < 0.13
             });
             prop_assert!(found);
         }

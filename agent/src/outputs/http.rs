@@ -16,8 +16,8 @@ use hyper_util::{
 };
 use tokio::{net::TcpListener, sync::watch, task::AbortHandle};
 
-use super::{download, metrics, status};
-use crate::{recording::Recorder, snapshot::Snapshot, sources::monotonic, units::Uptime};
+use super::{download::Downloads, metrics, status};
+use crate::{snapshot::Snapshot, sources::monotonic, units::Uptime};
 
 /// Past this many, the oldest connection is closed. So idle clients can neither
 /// lock a scrape out nor take the descriptors that sampling needs.
@@ -32,12 +32,12 @@ const STALE: Duration = Duration::from_secs(15);
 
 pub type Latest = watch::Receiver<Arc<Snapshot>>;
 
-pub async fn serve(listener: TcpListener, latest: Latest, recorder: Option<Recorder>) {
+pub async fn serve(listener: TcpListener, latest: Latest, downloads: Downloads) {
     let router = Router::new()
         .route("/metrics", get(serve_metrics))
         .route("/status", get(serve_status))
         .route("/healthz", get(serve_health))
-        .route("/recording", get(move || download::serve(recorder.clone())))
+        .route("/recording", get(move || downloads.clone().serve()))
         .fallback((
             StatusCode::NOT_FOUND,
             "Foreshock serves /metrics, /status, /recording and /healthz.\n",

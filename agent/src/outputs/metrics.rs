@@ -1,6 +1,6 @@
 //! `/metrics`: the snapshot in Prometheus's text format. What is unknown has no series.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use foreshock_ebpf::LATENCY_BOUNDS_NS;
 use prometheus_client::{
@@ -104,7 +104,9 @@ impl Collector for Scrape {
 impl Scrape {
     fn verdict(&self, out: &mut Families) -> fmt::Result {
         let findings = || self.snapshot.warnings.iter().map(|warning| &warning.finding);
-        let raised = findings().map(|finding| (warning_labels(finding), 1.0));
+        // Two that are fading can come to have the same labels.
+        let raised: BTreeSet<_> = findings().map(warning_labels).collect();
+        let raised = raised.into_iter().map(|labels| (labels, 1.0));
         out.gauges("warning", "1 while a warning is raised.", raised)?;
 
         let ended = self
@@ -207,13 +209,13 @@ impl Scrape {
         out.gauges(
             "tasks",
             "Threads on the node.",
-            single(node.tasks.map(|tasks| tasks.threads as f64)),
+            single(node.tasks.map(|tasks| tasks.threads.0 as f64)),
         )?;
         let limit = node.tasks.and_then(|tasks| tasks.limit);
         out.gauges(
             "tasks_limit",
             "The lower of pid_max and threads-max.",
-            single(limit.map(|limit| limit as f64)),
+            single(limit.map(|limit| limit.0 as f64)),
         )
     }
 

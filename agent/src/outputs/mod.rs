@@ -1,6 +1,6 @@
 //! The ways in which a snapshot leaves the agent.
 
-mod download;
+pub mod download;
 pub mod http;
 pub mod log;
 pub mod metrics;

@@ -95,8 +95,10 @@ impl Playback {
         if content == Content::Checkpoint {
             self.follow(&origin, tell);
             // Going on from its own state lets a changed detector see the whole story.
+            let checkpoint: Checkpoint = input.decode()?;
+            self.previous_boot.clone_from(&checkpoint.previous_boot);
             if !self.is_in_step {
-                self.restore(input.decode()?, tell);
+                self.restore(checkpoint, tell);
             }
             self.has_checkpoint = true;
             return Ok(());
@@ -138,8 +140,7 @@ impl Playback {
 
     fn restore(&mut self, checkpoint: Checkpoint, tell: &mut impl FnMut(Happening)) {
         let before = std::mem::replace(&mut self.engine, checkpoint.engine.into_owned());
-        (self.previous_boot, self.last_wall, self.is_in_step) =
-            (checkpoint.previous_boot, checkpoint.wall, true);
+        (self.last_wall, self.is_in_step) = (checkpoint.wall, true);
         let warnings = || self.engine.tracker.warnings();
         self.open = warnings()
             .filter(|warning| warning.finding.severity > Severity::Info)

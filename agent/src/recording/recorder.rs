@@ -113,20 +113,20 @@ struct Writer {
 
 impl Writer {
     fn begin(&mut self) -> Result<Engine> {
-        let (mut engine, mut previous_boot) = Default::default();
-        let problem = match Store::open(&self.folder, self.cap) {
-            Ok(store) => {
-                let paths: Vec<&Path> =
-                    store.segments.iter().map(|(path, _)| path.as_path()).collect();
-                (engine, previous_boot) = recover(&paths, self.boot.as_deref());
-                self.store = Some(store);
-                None
-            }
-            Err(OpenError::Unavailable(error)) => Some(error),
+        let (engine, result) = match self.open() {
+            Ok(engine) => (engine, Ok(())),
+            Err(OpenError::Unavailable(error)) => (Engine::default(), Err(error)),
             Err(OpenError::Refused(error)) => return Err(error),
         };
+        self.report(result, 0);
+        Ok(engine)
+    }
+
+    fn open(&mut self) -> Result<Engine, OpenError> {
+        let store = self.store.insert(Store::open(&self.folder, self.cap)?);
+        let paths: Vec<&Path> = store.segments.iter().map(|(path, _)| path.as_path()).collect();
+        let (engine, previous_boot) = recover(&paths, self.boot.as_deref());
         self.shared.lock().state.previous_boot = previous_boot;
-        self.report(problem.map_or(Ok(()), Err), 0);
         Ok(engine)
     }
 
@@ -147,16 +147,12 @@ impl Writer {
     }
 
     fn write(&mut self, draft: &Draft) -> Result<()> {
-        let store =
-            match &mut self.store {
-                Some(store) => store,
-                None => {
-                    let opened = Store::open(&self.folder, self.cap);
-                    self.store.insert(opened.map_err(
-                        |(OpenError::Refused(error) | OpenError::Unavailable(error))| error,
-                    )?)
-                }
-            };
+        if self.store.is_none() {
+            // It is too late for the history, but not to tell how the last boot ended.
+            self.open()
+                .map_err(|(OpenError::Refused(error) | OpenError::Unavailable(error))| error)?;
+        }
+        let store = self.store.as_mut().expect("it was just opened");
         for file in store.refused.drain(..) {
             tracing::warn!(file, "a file in the record folder is left alone");
         }

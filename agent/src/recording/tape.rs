@@ -61,7 +61,9 @@ impl Tape {
         };
         if queue.open.is_none() {
             let is_due = self.segment_began.is_none_or(|began| sample.at.since(began) >= SEGMENT);
-            if std::mem::take(&mut queue.wants_checkpoint) || is_due {
+            // Behind a stuck disk, checkpoints would push the samples out of the queue.
+            if is_due || (queue.wants_checkpoint && queue.waiting.is_empty()) {
+                queue.wants_checkpoint = false;
                 let (mut checkpoint, previous_boot) =
                     (draft(Content::Checkpoint), queue.state.previous_boot.clone());
                 append(

@@ -14,7 +14,7 @@ use crate::{
     engine::Engine,
     incidents::Event,
     sample::{Cgroup, CgroupId, Counter, Detail, Holdings, Memory, Place, Sample, Workload},
-    units::{Bytes, Uptime, WallTime},
+    units::{Bytes, Threads, Uptime, WallTime},
 };
 
 /// `/leak` takes 10 MiB a second from the 40th on. A neighbour comes and goes.
@@ -57,14 +57,16 @@ fn record(seconds: u64) -> (Vec<Block>, Vec<Event>) {
     let shared = Arc::new(Shared::default());
     let (mut tape, mut engine, mut events) =
         (Tape::new(shared.clone(), Origin::default()), Engine::default(), Vec::new());
+    let mut written = Vec::new();
     for second in 0..seconds {
+        written.extend(shared.lock().waiting.drain(..));
         shared.lock().wants_checkpoint |= second == 100;
         events.extend(tape.step(&mut engine, &sample(second)));
     }
     let mut queue = shared.lock();
     queue.seal(false);
     let mut next = 0;
-    let blocks = queue.waiting.iter().map(|draft| {
+    let blocks = written.iter().chain(&queue.waiting).map(|draft| {
         next += draft.samples;
         let frame = frame::encode(draft.content, &draft.bytes).unwrap();
         Block {
@@ -194,7 +196,7 @@ fn a_field_from_a_later_release_is_passed_over_and_a_missing_one_is_unknown() {
     let later: crate::sample::Tasks =
         minicbor::decode(b"\xa3\x00\x07\x01\x09\x18\x63\x63new").unwrap();
     let earlier: crate::sample::Tasks = minicbor::decode(b"\xa1\x00\x07").unwrap();
-    assert_eq!((later.threads, later.limit, earlier.limit), (7, Some(9), None));
+    assert_eq!((later.threads, later.limit, earlier.limit), (Threads(7), Some(Threads(9)), None));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde::Serialize;
 use minicbor::{Decode, Encode};
 
 use super::Counters;
-use crate::units::{Bytes, Uptime};
+use crate::units::{Bytes, Threads, Uptime};
 
 /// The kernel's id, which is the directory's inode. A re-created path has a new one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
@@ -33,6 +33,42 @@ pub struct Cgroup {
     /// The age of its oldest block request in flight; zero if there is none.
     #[n(5)]
     pub oldest_request: Option<Duration>,
+    /// The name of one of the node's own daemons that runs in it.
+    #[n(6)]
+    pub daemon: Option<String>,
+    /// `None` if none of its threads has been in one wait for seconds.
+    #[n(7)]
+    pub stuck: Option<Box<Stuck>>,
+    #[n(8)]
+    pub tasks: Option<TaskCount>,
+    /// `None` if it has no swap limit of its own.
+    #[n(9)]
+    pub swap_limit: Option<Bytes>,
+}
+
+/// Threads that do not come back from D state. Kernel threads do not count.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub struct Stuck {
+    #[n(0)]
+    pub threads: Threads,
+    #[n(1)]
+    pub oldest: Duration,
+    /// The kernel function in which the oldest waits.
+    #[n(2)]
+    pub site: Option<String>,
+}
+
+/// Read whenever the node's own count has moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub struct TaskCount {
+    /// Outside its children.
+    #[n(0)]
+    pub own: Threads,
+    /// How many more its `pids.max` allows.
+    #[n(1)]
+    pub room: Option<Threads>,
 }
 
 /// Where a cgroup stands in the tree, and what it is. This seldom changes.
@@ -129,7 +165,7 @@ pub struct Detail {
     pub own: Holdings,
 }
 
-/// Memory by kind. `mapped` and `active` are overlapping parts of `cache`.
+/// Memory by kind. `mapped`, `active` and `dirty` are overlapping parts of `cache`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
 pub struct Holdings {
@@ -151,6 +187,9 @@ pub struct Holdings {
     pub mapped: Bytes,
     #[n(6)]
     pub active: Bytes,
+    /// Not yet written to its disk.
+    #[cbor(n(7), default)]
+    pub dirty: Bytes,
 }
 
 impl Holdings {
@@ -198,6 +237,7 @@ impl Holdings {
             cache: join(self.cache, other.cache),
             mapped: join(self.mapped, other.mapped),
             active: join(self.active, other.active),
+            dirty: join(self.dirty, other.dirty),
         }
     }
 }

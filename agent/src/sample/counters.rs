@@ -24,12 +24,17 @@ pub enum Counter {
     /// PSI `some`.
     PressureMemory,
     PressureIo,
+    /// Reads and writes by the kernel's own count, which needs no probes.
+    DiskOperations,
+    CpuTime,
+    /// For a daemon's cgroup, how long its most delayed thread waited for a CPU.
+    RunDelay,
 }
 
 impl Counter {
     pub const COUNT: usize = Self::ALL.len();
 
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 16] = [
         Self::ReclaimNode,
         Self::ReclaimLimit,
         Self::WaitMemory,
@@ -43,12 +48,19 @@ impl Counter {
         Self::MajorFaults,
         Self::PressureMemory,
         Self::PressureIo,
+        Self::DiskOperations,
+        Self::CpuTime,
+        Self::RunDelay,
     ];
 
     /// The counter's steps in one of its base unit: a second, a byte or an event.
     pub const fn steps_per_unit(self) -> f64 {
         match self {
-            Self::BlockRequests | Self::OomKills | Self::RefaultedBytes | Self::MajorFaults => 1.0,
+            Self::DiskOperations
+            | Self::BlockRequests
+            | Self::OomKills
+            | Self::RefaultedBytes
+            | Self::MajorFaults => 1.0,
             _ => 1e6,
         }
     }
@@ -57,7 +69,12 @@ impl Counter {
     pub const fn is_read_seldom(self) -> bool {
         matches!(
             self,
-            Self::RefaultedBytes | Self::MajorFaults | Self::PressureMemory | Self::PressureIo
+            Self::RefaultedBytes
+                | Self::MajorFaults
+                | Self::PressureMemory
+                | Self::PressureIo
+                | Self::DiskOperations
+                | Self::CpuTime
         )
     }
 }

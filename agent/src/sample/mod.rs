@@ -9,13 +9,13 @@ mod counters;
 
 use std::time::Duration;
 
-pub use cgroup::{Cgroup, CgroupId, Detail, Holdings, Place, Role, Workload};
+pub use cgroup::{Cgroup, CgroupId, Detail, Holdings, Place, Role, Stuck, TaskCount, Workload};
 pub use counters::{Counter, Counters};
 use serde::Serialize;
 
 use minicbor::{Decode, Encode};
 
-use crate::units::{Bytes, Uptime, WallTime};
+use crate::units::{Bytes, Threads, Uptime, WallTime};
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
@@ -42,6 +42,9 @@ pub struct Sample {
     /// Probe updates lost to a full map.
     #[n(8)]
     pub dropped_updates: Option<u64>,
+    /// The share of CPU time that the hypervisor took, over the last few seconds.
+    #[n(9)]
+    pub steal: Option<f32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
@@ -106,10 +109,10 @@ pub struct Stalled {
 #[cbor(map)]
 pub struct Tasks {
     #[n(0)]
-    pub threads: u64,
+    pub threads: Threads,
     /// The lower of `pid_max` and `threads-max`.
     #[n(1)]
-    pub limit: Option<u64>,
+    pub limit: Option<Threads>,
 }
 
 /// A whole disk. Its totals count from the agent's start.
@@ -126,6 +129,23 @@ pub struct Disk {
     /// The age of the oldest request in flight; zero if there is none.
     #[n(3)]
     pub oldest_request: Option<Duration>,
+    #[n(4)]
+    pub reads: Option<Traffic>,
+    #[n(5)]
+    pub writes: Option<Traffic>,
+}
+
+/// Completed requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub struct Traffic {
+    #[n(0)]
+    pub requests: u64,
+    /// The sum of their latencies.
+    #[n(1)]
+    pub time: Duration,
+    #[n(2)]
+    pub bytes: Bytes,
 }
 
 pub const LATENCY_BUCKETS: usize = foreshock_ebpf::LATENCY_BOUNDS_NS.len() + 1;

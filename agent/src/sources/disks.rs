@@ -9,28 +9,42 @@ use std::{
 use foreshock_ebpf::disk_number;
 use procfs_core::DiskStat;
 
-use crate::sample::{Disk, Latency};
+use crate::{
+    sample::{Disk, Latency, Traffic},
+    units::Bytes,
+};
+
+/// A healthy disk, even a spinning one, answers sooner on average.
+const SLOW: Duration = Duration::from_millis(30);
 
 pub struct Disks {
     sys_block: PathBuf,
     /// Whether the probes report latencies.
     probed: bool,
+    /// Some disk was slow in the last tick.
+    pub is_slow: bool,
     /// By device number. `None` for a device that is not a whole disk.
     devices: BTreeMap<u64, Option<Device>>,
 }
 
 struct Device {
-    busy_millis: u32,
+    last: DiskStat,
     disk: Disk,
 }
 
 impl Disks {
     pub fn new(host_root: &Path, probed: bool) -> Self {
-        Self { sys_block: host_root.join("sys/block"), probed, devices: BTreeMap::new() }
+        Self {
+            sys_block: host_root.join("sys/block"),
+            probed,
+            is_slow: false,
+            devices: BTreeMap::new(),
+        }
     }
 
     pub fn update(&mut self, diskstats: &str) {
         let mut known = std::mem::take(&mut self.devices);
+        self.is_slow = false;
         for stat in diskstats.lines().filter_map(|line| DiskStat::from_line(line).ok()) {
             // Most loop and nbd devices are never used.
             if stat.reads == 0 && stat.writes == 0 && stat.in_progress == 0 {
@@ -38,13 +52,17 @@ impl Disks {
             }
             let number = disk_number(stat.major as u32, stat.minor as u32);
             let mut device = known.remove(&number).unwrap_or_else(|| self.discover(&stat));
-            if let Some(Device { busy_millis, disk }) = &mut device {
-                // The field wraps at 32 bits. A huge gain means a replaced device.
-                let now = stat.time_in_progress as u32;
-                let gained = now.wrapping_sub(std::mem::replace(busy_millis, now));
-                if gained < u32::MAX / 2 {
-                    disk.busy += Duration::from_millis(gained.into());
-                }
+            if let Some(Device { last, disk }) = &mut device {
+                let last = std::mem::replace(last, stat.clone());
+                disk.busy += millis_since(stat.time_in_progress, last.time_in_progress);
+                let reads = |stat: &DiskStat| [stat.reads, stat.time_reading, stat.sectors_read];
+                let writes =
+                    |stat: &DiskStat| [stat.writes, stat.time_writing, stat.sectors_written];
+                let slow_reads =
+                    add(disk.reads.get_or_insert_default(), reads(&stat), reads(&last));
+                let slow_writes =
+                    add(disk.writes.get_or_insert_default(), writes(&stat), writes(&last));
+                self.is_slow |= slow_reads || slow_writes;
                 disk.oldest_request = disk.latency.map(|_| Duration::ZERO);
             }
             self.devices.insert(number, device);
@@ -68,10 +86,25 @@ impl Disks {
         // A device without a request queue, such as zram, has no request events.
         let latency = (self.probed && folder.join("mq").exists()).then(Latency::default);
         (folder.exists() && !stacked).then(|| Device {
-            busy_millis: stat.time_in_progress as u32,
+            last: stat.clone(),
             disk: Disk { name: stat.name.clone(), latency, ..Disk::default() },
         })
     }
+}
+
+/// The millisecond fields wrap at 32 bits. A huge gain means a replaced device.
+fn millis_since(now: u64, before: u64) -> Duration {
+    let gained = (now as u32).wrapping_sub(before as u32);
+    Duration::from_millis(if gained < u32::MAX / 2 { gained.into() } else { 0 })
+}
+
+/// Takes requests, milliseconds and sectors. Returns whether the new requests were slow.
+fn add(traffic: &mut Traffic, now: [u64; 3], before: [u64; 3]) -> bool {
+    let (requests, time) = (now[0].saturating_sub(before[0]), millis_since(now[1], before[1]));
+    traffic.requests = traffic.requests.saturating_add(requests);
+    traffic.time += time;
+    traffic.bytes += Bytes(now[2].saturating_sub(before[2]).saturating_mul(512));
+    time.as_secs_f64() > SLOW.as_secs_f64() * requests as f64
 }
 
 #[cfg(test)]
@@ -93,7 +126,7 @@ mod tests {
         let mut disks = Disks::new(root.path(), false);
         disks.update(&diskstats(u32::MAX - 99));
         disks.update(&diskstats(400));
-        let busy = Duration::from_millis(500);
-        assert_eq!(disks.list(), [Disk { name: "sda".into(), busy, ..Disk::default() }]);
+        let listed: Vec<_> = disks.list().into_iter().map(|disk| (disk.name, disk.busy)).collect();
+        assert_eq!(listed, [("sda".into(), Duration::from_millis(500))]);
     }
 }

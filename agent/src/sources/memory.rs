@@ -42,6 +42,7 @@ fn meminfo(text: &str, arc: Bytes) -> Option<Memory> {
         pick(text, optional).map(|kib| Bytes::kib(kib.unwrap_or(0)));
 
     let cache = active + inactive;
+    let dirty = pick(text, ["Dirty", "Writeback"]).into_iter().flatten().map(Bytes::kib).sum();
     let shrinkable = slab + arc;
     // By subtraction, because drivers and huge pages take memory that no line shows.
     let pinned = total - free - cache - shrinkable;
@@ -53,6 +54,7 @@ fn meminfo(text: &str, arc: Bytes) -> Option<Memory> {
         cache,
         mapped: mapped - shmem,
         active,
+        dirty,
     };
     Some(Memory { total, free, reserve: None, shrinkable, swap_free, holdings })
 }

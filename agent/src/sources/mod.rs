@@ -1,6 +1,7 @@
 //! Reads the kernel and makes a [`Sample`] of it. Each source can fail alone.
 
 mod cgroups;
+mod daemons;
 mod disks;
 mod ebpf;
 mod file;
@@ -8,6 +9,7 @@ mod memory;
 mod names;
 mod pressure;
 mod stalls;
+mod stuck;
 mod tasks;
 mod threads;
 mod worker;
@@ -19,17 +21,20 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use cgroups::{Cgroups, Conditions, Hierarchy};
+use cgroups::{Cgroups, Conditions, Hierarchy, Owner};
+use daemons::{Daemon, DaemonReader};
 use disks::Disks;
 use ebpf::Probes;
 use file::Folder;
 use memory::MemoryReader;
 use nix::time::{ClockId, clock_gettime};
 use stalls::Stalls;
+use tasks::TaskReader;
+use worker::Worker;
 
 use crate::{
     sample::{Paging, Sample, SourceState},
-    units::{Bytes, Uptime},
+    units::Uptime,
 };
 
 /// The time since boot, on the clock that the probes use.
@@ -72,6 +77,9 @@ pub struct Sources {
     cgroups_problem: Option<String>,
     disks: Disks,
     stalls: Stalls,
+    tasks: TaskReader,
+    daemon_reader: Worker<bool, Vec<Daemon>>,
+    daemons: Vec<Daemon>,
     last_paging: Paging,
 }
 
@@ -80,8 +88,17 @@ impl Sources {
         let cgroups_problem = host.hierarchy.as_ref().err().map(|error| format!("{error:#}"));
         let hierarchy = host.hierarchy.ok();
         let stalls = Stalls::new(host.proc.clone(), hierarchy.clone(), host.probes)?;
+        let mut daemons = DaemonReader::new(
+            host.proc.clone(),
+            hierarchy.as_deref().map_or("", Hierarchy::controller),
+        );
         Ok(Self {
             proc: host.proc,
+            tasks: TaskReader::default(),
+            daemon_reader: Worker::spawn("daemons", move |is_contended| {
+                daemons.read(is_contended)
+            })?,
+            daemons: Vec::new(),
             memory: MemoryReader::default(),
             cgroups: Cgroups::new(&host.root, hierarchy, stalls.zero())?,
             cgroups_problem,
@@ -97,29 +114,38 @@ impl Sources {
         let vmstat = states.note("paging", self.proc.read("vmstat"));
         let paging = vmstat.map(|text| memory::paging(&text)).unwrap_or_default();
         let pressure = states.note("psi", pressure::read(&self.proc)).unwrap_or_default();
-        let tasks = states.note("tasks", tasks::read(&self.proc));
+        let tasks = states.note("tasks", self.tasks.read(&self.proc, at));
         let before = std::mem::replace(&mut self.last_paging, paging);
         let reclaiming = paging.reclaimed != before.reclaimed;
 
         // Stalls come first, so that the tree and the disks hold all who had one.
-        let measured = self.stalls.measure(reclaiming);
+        let measured =
+            self.stalls.measure(reclaiming || self.disks.is_slow || self.tasks.load_is_rising, at);
         let dropped_updates = measured.dropped_updates();
-        self.cgroups.refresh(measured.owners(&self.cgroups).into_iter(), paging.oom_kills, at);
+        if let Some(daemons) = self.daemon_reader.call(|| Some(self.tasks.is_contended)) {
+            self.daemons = daemons;
+        }
+        let homes = self.daemons.iter().map(|daemon| Owner::Path(daemon.cgroup.clone()));
+        self.cgroups.refresh(
+            measured.owners(&self.cgroups).into_iter().chain(homes),
+            paging.oom_kills,
+            at,
+        );
         self.disks.update(&states.note("disks", self.proc.read("diskstats")).unwrap_or_default());
-        let oldest_requests = self.stalls.charge(measured, &mut self.cgroups, &mut self.disks, at);
+        let mut still_waiting =
+            self.stalls.charge(measured, &mut self.cgroups, &mut self.disks, at);
+        let daemons_wait =
+            self.daemons.iter().any(|daemon| daemon.run_delay >= Duration::from_millis(300));
+        self.cgroups.house(&mut self.daemons, at);
+        tasks.inspect(|tasks| self.cgroups.count_tasks(*tasks));
         self.cgroups.read_details(Conditions {
             now: at,
-            memory: memory.map_or(Bytes::ZERO, |memory| memory.total),
+            memory: memory.unwrap_or_default(),
             reclaiming,
-            has_swap: memory.is_some_and(|memory| memory.holdings.swapped > Bytes::ZERO),
+            is_contended: daemons_wait || self.disks.is_slow,
         });
         let mut cgroups = self.cgroups.list();
-        if let Some(oldest) = oldest_requests {
-            for cgroup in &mut cgroups {
-                cgroup.oldest_request =
-                    Some(oldest.get(&cgroup.place.id).copied().unwrap_or_default());
-            }
-        }
+        cgroups.iter_mut().for_each(|cgroup| still_waiting.fill_in(cgroup));
 
         states.note(
             "cgroups",
@@ -129,6 +155,7 @@ impl Sources {
         states.note("names", self.cgroups.check_names());
         states.note("ebpf", self.stalls.check_probes());
         states.note("threads", self.stalls.check_sweep());
+        states.note("daemons", self.daemon_reader.check());
         Sample {
             at,
             wall: SystemTime::now().into(),
@@ -140,6 +167,7 @@ impl Sources {
             cgroups,
             sources: states.0,
             dropped_updates,
+            steal: self.tasks.steal,
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use foreshock_ebpf::{Account, Measure};
 use rustc_hash::FxHashMap;
 
@@ -12,11 +12,12 @@ use super::{
     disks::Disks,
     ebpf::{Probes, Reading},
     file::Folder,
-    threads::{Blocked, Sweep, shows_host_pids},
+    stuck::{LONG_WAIT, LongWait, StuckThreads},
+    threads::{Blocked, Sweep, hides_threads, shows_host_pids},
     worker::Worker,
 };
 use crate::{
-    sample::{CgroupId, Counter, Counters},
+    sample::{Cgroup, CgroupId, Counter, Counters, Stuck},
     units::Uptime,
 };
 
@@ -31,8 +32,9 @@ pub struct Stalls {
     proc: Arc<Folder>,
     probes: Option<Probes>,
     probes_problem: Option<String>,
-    sweep: Worker<Duration, Result<Vec<Blocked>>>,
-    sweep_problem: Option<String>,
+    sweep: Worker<Duration, Vec<Blocked>>,
+    hides_threads: bool,
+    stuck: StuckThreads,
     /// With probes, one whole sweep finds the threads that were blocked before them.
     wants_sweep: bool,
     last_look: Option<Uptime>,
@@ -43,6 +45,26 @@ pub struct Stalls {
 pub struct Measured {
     probes: Option<Reading>,
     blocked: Vec<Blocked>,
+    /// The time that each of `blocked` stands for.
+    look: Duration,
+}
+
+/// What had not ended at the time of measuring, by cgroup.
+pub struct StillWaiting {
+    /// `None` where requests are not measured.
+    oldest_requests: Option<FxHashMap<CgroupId, Duration>>,
+    stuck: FxHashMap<CgroupId, Stuck>,
+}
+
+impl StillWaiting {
+    pub fn fill_in(&mut self, cgroup: &mut Cgroup) {
+        let id = cgroup.place.id;
+        cgroup.oldest_request = self
+            .oldest_requests
+            .as_ref()
+            .map(|oldest| oldest.get(&id).copied().unwrap_or_default());
+        cgroup.stuck = self.stuck.remove(&id).map(Box::new);
+    }
 }
 
 impl Stalls {
@@ -56,12 +78,14 @@ impl Stalls {
             format!("D state is sampled from procfs, and reclaim time and block requests are not measured: {error:#}")
         });
         Ok(Self {
+            hides_threads: hides_threads(&proc),
+            stuck: StuckThreads::new(proc.clone(), probes.is_ok())?,
             wants_sweep: probes.is_err() || shows_host_pids(&proc),
             proc,
             probes: probes.ok(),
             probes_problem,
             sweep: Worker::spawn("threads", move |budget| sweep.run(budget))?,
-            sweep_problem: None,
+
             last_look: None,
             saw_blocked: false,
         })
@@ -84,8 +108,8 @@ impl Stalls {
                 BlockTime,
                 BlockRequests,
             ],
-            None if self.proc.stat("1".as_ref()).is_ok() => &[WaitUnknown],
-            None => &[],
+            None if self.hides_threads => &[],
+            None => &[WaitUnknown],
         };
         let mut zero = Counters::default();
         measured.iter().for_each(|&counter| zero.add(counter, 0));
@@ -93,44 +117,53 @@ impl Stalls {
     }
 
     /// `suspicious` says that the node as a whole shows signs of stalls.
-    pub fn measure(&mut self, suspicious: bool) -> Measured {
+    pub fn measure(&mut self, suspicious: bool, now: Uptime) -> Measured {
         let budget = match self.probes {
             Some(_) => Duration::MAX,
             None if suspicious || self.saw_blocked => ALERT_SWEEP,
             None => CALM_SWEEP,
         };
-        let mut blocked = Vec::new();
+        let (mut blocked, mut look) = (Vec::new(), Duration::ZERO);
         if let Some(answer) = self.sweep.call(|| self.wants_sweep.then_some(budget)) {
             self.wants_sweep = self.probes.is_none();
-            self.sweep_problem = answer.as_ref().err().map(|error| format!("{error:#}"));
-            blocked = answer.unwrap_or_default();
+            blocked = answer;
+            look = now.since(self.last_look.replace(now).unwrap_or(now)).min(LONGEST_LOOK);
             self.saw_blocked = !blocked.is_empty();
         }
         let probes = self.probes.as_mut().map(Probes::read).and_then(|reading| {
             self.probes_problem = reading.as_ref().err().map(|error| format!("{error:#}"));
             reading.ok()
         });
-        Measured { probes, blocked }
+        Measured { probes, blocked, look }
     }
 
-    /// Charges what was measured to cgroups and disks. Where requests are measured,
-    /// returns the age of each cgroup's oldest one in flight.
+    /// Charges what was measured to cgroups and disks.
     pub fn charge(
         &mut self,
         measured: Measured,
         cgroups: &mut Cgroups,
         disks: &mut Disks,
         now: Uptime,
-    ) -> Option<FxHashMap<CgroupId, Duration>> {
-        let look = now.since(self.last_look.replace(now).unwrap_or(now)).min(LONGEST_LOOK);
-        for Blocked { thread, cgroup } in measured.blocked {
-            let id = cgroups.resolve(&Owner::Path(cgroup), now);
-            match &mut self.probes {
-                Some(probes) => probes.adopt(thread.tid, id, || thread.is_in_d_state(&self.proc)),
-                None => cgroups.charge(id, Counter::WaitUnknown, look.as_micros() as u64),
+    ) -> StillWaiting {
+        let mut long_waits = Vec::new();
+        for Blocked { thread, cgroup, is_kernel, waited } in measured.blocked {
+            let cgroup = cgroups.resolve(&Owner::Path(cgroup), now);
+            if let Some(probes) = &mut self.probes {
+                probes.adopt(thread.tid, cgroup, is_kernel, || thread.is_in_d_state(&self.proc));
+                continue;
+            }
+            cgroups.charge(cgroup, Counter::WaitUnknown, measured.look.as_micros() as u64);
+            if waited >= LONG_WAIT && !is_kernel {
+                long_waits.push(LongWait { tid: thread.tid, cgroup, age: waited });
             }
         }
-        measured.probes.map(|reading| charge_probes(&reading, cgroups, disks, now))
+        let oldest_requests =
+            measured.probes.as_ref().map(|reading| charge_probes(reading, cgroups, disks, now));
+        for wait in measured.probes.into_iter().flat_map(|reading| reading.long_waits) {
+            long_waits
+                .push(LongWait { cgroup: cgroups.resolve(&Owner::Id(wait.cgroup), now), ..wait });
+        }
+        StillWaiting { oldest_requests, stuck: self.stuck.by_cgroup(long_waits) }
     }
 
     pub fn check_probes(&self) -> Result<()> {
@@ -138,8 +171,12 @@ impl Stalls {
     }
 
     pub fn check_sweep(&self) -> Result<()> {
-        self.sweep.check()?;
-        self.sweep_problem.clone().map_or(Ok(()), |problem| Err(anyhow!(problem)))
+        ensure!(
+            !self.hides_threads,
+            "{} does not show all of the node's threads; run as root with the host's proc under --host-root",
+            self.proc.path().display()
+        );
+        self.sweep.check()
     }
 }
 

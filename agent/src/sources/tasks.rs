@@ -1,14 +1,78 @@
-//! How many threads the node has, and how many it may have.
+//! How many threads the node has and may have, and how they get on with its CPUs.
+
+use std::time::Duration;
 
 use anyhow::Result;
 use procfs_core::{FromRead, LoadAverage};
 
 use super::file::Folder;
-use crate::sample::Tasks;
+use crate::{
+    sample::Tasks,
+    units::{Threads, Uptime},
+};
 
-pub fn read(proc: &Folder) -> Result<Tasks> {
-    let load = LoadAverage::from_read(proc.read("loadavg")?.as_bytes())?;
-    let limits = ["sys/kernel/pid_max", "sys/kernel/threads-max"];
-    let limit = limits.into_iter().filter_map(|file| proc.number(file)).min();
-    Ok(Tasks { threads: load.max.into(), limit })
+/// `/proc/stat` sums every interrupt over every CPU, which is slow on a large node.
+const STAT_INTERVAL: Duration = Duration::from_secs(4);
+
+#[derive(Default)]
+pub struct TaskReader {
+    /// When `/proc/stat` was read, and its stolen and its total ticks.
+    ticks: Option<(Uptime, u64, u64)>,
+    cpus: usize,
+    pub steal: Option<f32>,
+    /// More threads can run than there are CPUs.
+    pub is_contended: bool,
+    /// The load average is rising beyond what runs, as it does when threads block.
+    pub load_is_rising: bool,
+    load: f32,
+}
+
+impl TaskReader {
+    pub fn read(&mut self, proc: &Folder, now: Uptime) -> Result<Tasks> {
+        if self.ticks.is_none_or(|(at, ..)| now.since(at) >= STAT_INTERVAL) {
+            self.read_stat(&proc.read("stat").unwrap_or_default(), now);
+        }
+        let load = LoadAverage::from_read(proc.read("loadavg")?.as_bytes())?;
+        // The reader itself is running.
+        self.is_contended = load.cur as usize > self.cpus + 1;
+        self.load_is_rising = load.one > std::mem::replace(&mut self.load, load.one)
+            && load.one > load.cur as f32 - 1.0;
+        let limits = ["sys/kernel/pid_max", "sys/kernel/threads-max"];
+        let limit = limits.into_iter().filter_map(|file| proc.number(file)).min().map(Threads);
+        Ok(Tasks { threads: Threads(load.max.into()), limit })
+    }
+
+    fn read_stat(&mut self, stat: &str, now: Uptime) {
+        let mut lines = stat.lines().take_while(|line| line.starts_with("cpu"));
+        // Guest time, which follows steal, is part of user time.
+        let words = lines.next().unwrap_or_default().split_ascii_whitespace().skip(1).take(8);
+        let ticks: Vec<u64> = words.filter_map(|word| word.parse().ok()).collect();
+        self.cpus = lines.count();
+        let total = ticks.iter().fold(0, |sum: u64, ticks| sum.saturating_add(*ticks));
+        let before = self.ticks.replace((now, ticks.get(7).copied().unwrap_or(0), total));
+        // Steal can go backwards after a live migration.
+        self.steal =
+            ticks.get(7).zip(before).and_then(|(stolen, (_, stolen_before, total_before))| {
+                let (stolen, total) =
+                    (stolen.checked_sub(stolen_before)?, total.checked_sub(total_before)?);
+                (total > 0 && stolen <= total).then(|| stolen as f32 / total as f32)
+            });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steal_is_a_share_and_unknown_when_it_goes_backwards() {
+        let mut reader = TaskReader::default();
+        for (idle, stolen, share) in [(100, 100, None), (400, 200, Some(0.25)), (900, 150, None)] {
+            reader.read_stat(
+                &format!("cpu  1 0 0 {idle} 0 0 0 {stolen} 7 0\ncpu0 1\ncpu1 1\nintr 5\n"),
+                Uptime(0),
+            );
+            assert_eq!((reader.steal, reader.cpus), (share, 2));
+        }
+    }
 }

@@ -12,9 +12,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
-
-use super::{cgroups::Hierarchy, file::Folder};
+use super::{
+    cgroups::Hierarchy,
+    file::{Folder, pick},
+};
 
 /// How long a thread stays watched after it was last seen in D state.
 const WATCH: Duration = Duration::from_secs(30);
@@ -30,11 +31,24 @@ pub struct Thread {
 
 impl Thread {
     pub fn is_in_d_state(self, proc: &Folder) -> bool {
-        // The name comes first, but the kernel escapes any newline in it.
-        proc.read(self.file("status")).is_ok_and(|status| status.contains("\nState:\tD"))
+        self.status_if(proc, 'D').is_some()
     }
 
-    fn file(self, name: &str) -> String {
+    /// Its status, if it is in the given state.
+    pub fn status_if(self, proc: &Folder, state: char) -> Option<String> {
+        // The name comes first, but the kernel escapes any newline in it.
+        let status = proc.read(self.file("status")).ok()?;
+        status.split_once("\nState:\t")?.1.starts_with(state).then_some(status)
+    }
+
+    pub fn of(proc: &Folder, pid: u32) -> Vec<Self> {
+        numbered(&proc.path().join(format!("{pid}/task")))
+            .into_iter()
+            .map(|tid| Self { pid, tid })
+            .collect()
+    }
+
+    pub fn file(self, name: &str) -> String {
         format!("{}/task/{}/{name}", self.pid, self.tid)
     }
 }
@@ -44,6 +58,9 @@ pub struct Blocked {
     pub thread: Thread,
     /// As procfs shows it: relative to the agent's cgroup namespace.
     pub cgroup: Arc<str>,
+    pub is_kernel: bool,
+    /// It has not run for at least this long.
+    pub waited: Duration,
 }
 
 pub struct Sweep {
@@ -56,6 +73,8 @@ pub struct Sweep {
 
 struct Watched {
     last_blocked: Instant,
+    /// How often it had gone to sleep, and since when that count has stood.
+    sleeps: (Option<u64>, Instant),
     cgroup: Arc<str>,
     freezer: Option<String>,
 }
@@ -72,7 +91,7 @@ impl Sweep {
     }
 
     /// The threads that are in D state now, as far as `budget` lets it look.
-    pub fn run(&mut self, budget: Duration) -> Result<Vec<Blocked>> {
+    pub fn run(&mut self, budget: Duration) -> Vec<Blocked> {
         let mut blocked = Vec::new();
         self.watched.retain(|_, watched| watched.last_blocked.elapsed() < WATCH);
         for thread in self.watched.keys().copied().collect::<Vec<_>>() {
@@ -82,11 +101,6 @@ impl Sweep {
         let started = Instant::now();
         if self.processes.is_empty() && self.threads.is_empty() {
             self.processes = numbered(self.proc.path());
-            ensure!(
-                self.processes.contains(&1),
-                "{} hides other users' processes; run as root, or mount it without hidepid",
-                self.proc.path().display()
-            );
         }
         for count in 0.. {
             if count >= LEAST_THREADS && started.elapsed() >= budget {
@@ -97,28 +111,27 @@ impl Sweep {
                 blocked.extend(self.check(thread));
             }
         }
-        Ok(blocked)
+        blocked
     }
 
     fn next_thread(&mut self) -> Option<Thread> {
         while self.threads.is_empty() {
             let pid = self.processes.pop()?;
-            let tids = numbered(&self.proc.path().join(format!("{pid}/task")));
-            self.threads = tids.into_iter().map(|tid| Thread { pid, tid }).collect();
+            self.threads = Thread::of(&self.proc, pid);
         }
         self.threads.pop()
     }
 
     fn check(&mut self, thread: Thread) -> Option<Blocked> {
-        if !thread.is_in_d_state(&self.proc) {
-            return None;
-        }
+        let status = thread.status_if(&self.proc, 'D')?;
+        let [sleeps, size] = pick(&status, ["voluntary_ctxt_switches", "VmSize"]);
         let hierarchy = self.hierarchy.as_deref();
         let watched = self.watched.entry(thread).or_insert_with(|| {
             let membership = self.proc.read(thread.file("cgroup")).unwrap_or_default();
             let controller = hierarchy.map_or("", Hierarchy::controller);
             Watched {
                 last_blocked: Instant::now(),
+                sleeps: (sleeps, Instant::now()),
                 cgroup: path_under(&membership, controller).unwrap_or("/").into(),
                 freezer: path_under(&membership, "freezer").map(str::to_owned),
             }
@@ -131,7 +144,11 @@ impl Sweep {
             return None;
         }
         watched.last_blocked = Instant::now();
-        Some(Blocked { thread, cgroup: watched.cgroup.clone() })
+        if watched.sleeps.0 != sleeps {
+            watched.sleeps = (sleeps, Instant::now());
+        }
+        let waited = watched.sleeps.1.elapsed();
+        Some(Blocked { thread, cgroup: watched.cgroup.clone(), is_kernel: size.is_none(), waited })
     }
 }
 
@@ -141,13 +158,19 @@ pub fn shows_host_pids(proc: &Folder) -> bool {
     proc.read("2/status").is_ok_and(|status| status.starts_with("Name:\tkthreadd\n"))
 }
 
-fn numbered(folder: &Path) -> Vec<u32> {
+/// Whether procfs hides threads: a container's does, and so does `hidepid`.
+pub fn hides_threads(proc: &Folder) -> bool {
+    proc.stat("1".as_ref()).is_err()
+        || (proc.stat("self".as_ref()).is_ok() && !shows_host_pids(proc))
+}
+
+pub fn numbered(folder: &Path) -> Vec<u32> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 /// Lines are `id:controllers:path`. The v2 tree lists no controller.
-fn path_under<'a>(membership: &'a str, controller: &str) -> Option<&'a str> {
+pub fn path_under<'a>(membership: &'a str, controller: &str) -> Option<&'a str> {
     membership.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
         controllers.split(',').any(|name| name == controller).then_some(path)

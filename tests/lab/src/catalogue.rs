@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::plan::{Actor, Home, Plan, Work};
+use crate::plan::{Actor, Cold, Home, Mishap, Plan, Toil, Work};
 
 pub struct Scenario {
     pub plan: Plan,
@@ -10,23 +10,225 @@ pub struct Scenario {
 }
 
 pub enum Expect {
-    /// The node is driven into a stall, with this kind of warning before it.
-    Gradual { kind: &'static str, culprit: Option<Home> },
+    Loud {
+        pace: Pace,
+        kind: &'static str,
+        culprit: Option<Home>,
+    },
     /// The node stays healthy for so many seconds, and nothing rises above `info`.
-    Quiet { seconds: u64 },
+    Quiet {
+        seconds: u64,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// The warning must come well before onset.
+    Gradual,
+    /// It must be critical no later than so many seconds after onset.
+    Sudden(f64),
+    /// The node itself goes on, and a warning must come within 30 s.
+    Hung,
 }
 
 type Draw = fn(&mut Rng) -> Scenario;
 
-pub const ALL: &[(&str, Draw)] =
-    &[("steady-leak", steady_leak), ("warm-up", warm_up), ("contained-leak", contained_leak)];
+pub const ALL: &[(&str, Draw)] = &[
+    ("steady-leak", |rng| leak_by(leaker(rng), [])),
+    ("sawtooth-leak", |rng| {
+        let (garbage_mib, period_seconds) = (between(rng, 20.0, 45.0), between(rng, 5.0, 9.0));
+        let work = Work::Sawtooth { mib_per_second: pace(rng), garbage_mib, period_seconds };
+        leak_by(Actor { work, ..leaker(rng) }, [])
+    }),
+    ("leak-beside-large-pod", |rng| {
+        let work = grow(pace(rng) / 2.5, None);
+        leak_by(
+            Actor { work, ..leaker(rng) },
+            [Actor::pod("large", Work::Serve).heap(rng.usize(200..220))],
+        )
+    }),
+    ("leak-into-cold-cache", |rng| {
+        leak_by(
+            leaker(rng),
+            [Actor::pod("backup", Work::Serve).cold(Cold::Read { mib: rng.usize(450..600) })],
+        )
+    }),
+    ("service-leak", |rng| {
+        leak_by(Actor { home: Home::Service("agent".into()), ..leaker(rng) }, [])
+    }),
+    ("ten-leaks", |rng| {
+        let leakers = (0..10).map(|number| {
+            Actor::pod(format!("leaker-{number}"), grow(pace(rng) / 10.0, None)).hot(3)
+        });
+        loud(node(leakers), Pace::Gradual, "memory_exhaustion", None)
+    }),
+    ("leak-under-kubepods-limit", |rng| {
+        let leaker = Actor { work: grow(pace(rng) * 0.7, None), ..leaker(rng) };
+        under_kubepods_limit(leak_by(leaker, []), rng)
+    }),
+    ("limits-exceed-kubepods", |rng| {
+        let leakers = (0..3).map(|number| {
+            Actor::pod(format!("leaker-{number}"), grow(pace(rng) / 4.0, None)).hot(10).limit(200)
+        });
+        under_kubepods_limit(loud(node(leakers), Pace::Gradual, "memory_exhaustion", None), rng)
+    }),
+    ("tmpfs", |rng| {
+        leak_by(Actor { work: Work::FillTmpfs { mib_per_second: pace(rng) }, ..leaker(rng) }, [])
+    }),
+    ("kernel-memory", |rng| {
+        leak_by(Actor { work: Work::FillSlab { mib_per_second: pace(rng) }, ..leaker(rng) }, [])
+    }),
+    ("pids", |rng| {
+        let spawner =
+            Actor::pod("spawner", Work::StartThreads { per_second: between(rng, 20.0, 30.0) });
+        let mut scenario = caused_by(spawner, Pace::Gradual, "pid_exhaustion");
+        scenario.plan.sysctls.push(("kernel/pid_max".into(), rng.usize(1600..2000).to_string()));
+        scenario
+    }),
+    ("burst", |rng| {
+        caused_by(
+            Actor { work: grow(between(rng, 50.0, 80.0), None), ..leaker(rng) },
+            Pace::Sudden(3.0),
+            "memory_exhaustion",
+        )
+    }),
+    ("swap-thrash", |rng| {
+        let mut scenario = caused_by(
+            Actor { work: grow(between(rng, 8.0, 12.0), None), ..leaker(rng) },
+            Pace::Sudden(3.0),
+            "memory_thrash",
+        );
+        scenario.plan.swap_mib = Some(1024);
+        for actor in &mut scenario.plan.actors {
+            (actor.heap_mib, actor.heap_is_hot) = (20, true);
+        }
+        scenario
+    }),
+    ("limit-thrash", |rng| {
+        let work = crowd(rng.usize(600..700), Toil::Fault { on_volume: false });
+        caused_by(
+            Actor::pod("cramped", work).limit(rng.usize(50..70)),
+            Pace::Sudden(10.0),
+            "limit_thrash",
+        )
+    }),
+    ("iops-cap", |rng| {
+        caused_by(
+            Actor::pod("reader", crowd(rng.usize(600..700), Toil::ReadDirect)),
+            Pace::Sudden(10.0),
+            "io_saturation",
+        )
+    }),
+    ("writeback", |rng| {
+        let mut scenario = caused_by(
+            Actor::pod("writer", crowd(rng.usize(2..5), Toil::WriteBuffered)),
+            Pace::Sudden(10.0),
+            "writeback_backlog",
+        );
+        scenario.plan.sysctls.push(("vm/dirty_ratio".into(), rng.usize(40..50).to_string()));
+        scenario
+    }),
+    ("hung-volume", |rng| {
+        let writers = (0..rng.usize(1..4))
+            .map(|number| Actor::pod(format!("db-{number}"), Work::WriteVolume));
+        loud(
+            Plan { mishaps: vec![(0.0, Mishap::FreezeVolume)], ..node(writers) },
+            Pace::Hung,
+            "tasks_stuck",
+            None,
+        )
+    }),
+    ("cpu-starvation", |rng| {
+        let mut scenario = caused_by(
+            Actor::pod("miner", crowd(rng.usize(4..12), Toil::Spin)),
+            Pace::Sudden(10.0),
+            "cpu_starvation",
+        );
+        scenario.plan.pods_outweigh_daemons = true;
+        scenario
+    }),
+    ("io-on-own-disk", |rng| {
+        quiet(
+            [Actor::pod("cramped", crowd(rng.usize(8..32), Toil::Fault { on_volume: true }))
+                .limit(60)],
+            45,
+        )
+    }),
+    ("contained-leak", |rng| {
+        quiet(
+            [Actor::pod("leaker", grow(between(rng, 7.0, 12.0), None)).limit(rng.usize(200..280))],
+            70,
+        )
+    }),
+    ("warm-up", |rng| {
+        quiet(
+            [Actor::pod("model", grow(between(rng, 8.0, 20.0), Some(HEADROOM_MIB * 3 / 4)))
+                .arrives(0.0)],
+            55,
+        )
+    }),
+    ("forty-new-pods", |rng| {
+        let gap = between(rng, 0.5, 1.2);
+        // Each pod's process and cgroups take about one more MiB.
+        let pod = |number| {
+            Actor::pod(format!("new-{number}"), Work::Serve)
+                .heap(HEADROOM_MIB * 3 / 4 / 40 - 1)
+                .arrives(f64::from(number) * gap)
+        };
+        quiet((0..40).map(pod), 65)
+    }),
+    ("step", |rng| {
+        quiet(
+            [Actor::pod("cache", grow(between(rng, 4.0, 20.0), Some(HEADROOM_MIB / 3))).heap(20)],
+            50,
+        )
+    }),
+    ("overcommitted", |rng| {
+        quiet(
+            (0..4).map(|number| {
+                Actor::pod(format!("roomy-{number}"), Work::Serve)
+                    .heap(rng.usize(50..70))
+                    .limit(384)
+            }),
+            30,
+        )
+    }),
+    ("backup", |rng| {
+        quiet([Actor::pod("backup", Work::Stream { mib_per_second: between(rng, 13.0, 15.0) })], 65)
+    }),
+    ("cold-index", |rng| {
+        let index =
+            Actor::pod("index", Work::Serve).cold(Cold::Mapped { mib: rng.usize(380..420) });
+        quiet([index, Actor::pod("cache", grow(pace(rng), Some(HEADROOM_MIB / 3))).heap(10)], 50)
+    }),
+    ("build", |rng| quiet([Actor::pod("build", crowd(rng.usize(8..16), Toil::Compile))], 40)),
+    ("deep-queue", |rng| {
+        quiet([Actor::pod("reader", crowd(rng.usize(8..16), Toil::ReadDirect))], 40)
+    }),
+    ("pause-freeze-churn", |rng| {
+        let jobs = (0..4).map(|number| {
+            Actor::pod(
+                format!("job-{number}"),
+                Work::Exit { after_seconds: between(rng, 0.5, 3.0) },
+            )
+            .heap(10)
+        });
+        let mut scenario = quiet(jobs.chain([Actor::pod("db", Work::WriteVolume)]), 45);
+        scenario.plan.mishaps = vec![
+            (1.0, Mishap::Pause(Home::Pod("web-1".into()))),
+            (10.0, Mishap::FreezeVolume),
+            (12.0, Mishap::ThawVolume),
+        ];
+        scenario
+    }),
+];
 
 pub fn find(name: &str, seed: u64) -> anyhow::Result<Scenario> {
-    let Some((_, build)) = ALL.iter().find(|(known, _)| *known == name) else {
+    let Some((_, draw)) = ALL.iter().find(|(known, _)| *known == name) else {
         let names: Vec<_> = ALL.iter().map(|(name, _)| *name).collect();
         anyhow::bail!("no scenario {name:?}; there are {}", names.join(", "));
     };
-    Ok(build(&mut Rng::with_seed(seed)))
+    Ok(draw(&mut Rng::with_seed(seed)))
 }
 
 /// What the base node has left, roughly, to size scenarios by.
@@ -43,26 +245,45 @@ fn between(rng: &mut Rng, low: f64, high: f64) -> f64 {
     low + rng.f64() * (high - low)
 }
 
-fn leak(mib_per_second: f64) -> Work {
-    Work::Grow { mib_per_second, by_mib: None }
+/// MiB a second that use up the headroom in a little over a minute.
+fn pace(rng: &mut Rng) -> f64 {
+    between(rng, 4.0, 6.0)
 }
 
-fn steady_leak(rng: &mut Rng) -> Scenario {
-    let leaker = Actor::pod("leaker", leak(between(rng, 4.0, 6.0))).hot(30).heap(rng.usize(5..30));
-    let expect = Expect::Gradual { kind: "memory_exhaustion", culprit: Some(leaker.home.clone()) };
-    Scenario { plan: node([leaker]), expect }
+fn grow(mib_per_second: f64, by_mib: Option<usize>) -> Work {
+    Work::Grow { mib_per_second, by_mib }
 }
 
-fn warm_up(rng: &mut Rng) -> Scenario {
-    let work =
-        Work::Grow { mib_per_second: between(rng, 8.0, 20.0), by_mib: Some(HEADROOM_MIB * 3 / 4) };
-    Scenario {
-        plan: node([Actor::pod("model", work).arrives(0.0)]),
-        expect: Expect::Quiet { seconds: 70 },
-    }
+fn crowd(threads: usize, toil: Toil) -> Work {
+    Work::Crowd { threads, toil }
 }
 
-fn contained_leak(rng: &mut Rng) -> Scenario {
-    let leaker = Actor::pod("leaker", leak(between(rng, 7.0, 12.0))).limit(rng.usize(200..280));
-    Scenario { plan: node([leaker]), expect: Expect::Quiet { seconds: 80 } }
+/// It runs through its own mapped file, so it slows down at the cliff and is never killed.
+fn leaker(rng: &mut Rng) -> Actor {
+    Actor::pod("leaker", grow(pace(rng), None)).hot(30).heap(rng.usize(5..30))
+}
+
+fn loud(plan: Plan, pace: Pace, kind: &'static str, culprit: Option<Home>) -> Scenario {
+    Scenario { plan, expect: Expect::Loud { pace, kind, culprit } }
+}
+
+fn caused_by(culprit: Actor, pace: Pace, kind: &'static str) -> Scenario {
+    loud(node([culprit.clone()]), pace, kind, Some(culprit.home))
+}
+
+fn leak_by(culprit: Actor, others: impl IntoIterator<Item = Actor>) -> Scenario {
+    let mut scenario = caused_by(culprit, Pace::Gradual, "memory_exhaustion");
+    scenario.plan.actors.extend(others);
+    scenario
+}
+
+/// The limit spares the kubelet, so a bystander pod takes over the beat.
+fn under_kubepods_limit(mut scenario: Scenario, rng: &mut Rng) -> Scenario {
+    scenario.plan.kubepods_limit_mib = Some(rng.usize(440..480));
+    (scenario.plan.actors[0].work, scenario.plan.actors[1].work) = (Work::Serve, Work::Beat);
+    scenario
+}
+
+fn quiet(actors: impl IntoIterator<Item = Actor>, seconds: u64) -> Scenario {
+    Scenario { plan: node(actors), expect: Expect::Quiet { seconds } }
 }

@@ -12,7 +12,7 @@ use crate::{
     plan::{Mishap, Plan},
     scrape::{self, Metrics},
     tools::Binaries,
-    watch::watch,
+    watch::{Extent, watch},
 };
 
 /// Pulls the plug in mid-thrash, and boots again from the same disk. On the way to
@@ -21,7 +21,11 @@ pub fn reset(setup: Setup, seed: u64, binaries: &Binaries) -> Result<()> {
     let mut scenario = catalogue::find("steady-leak", seed)?;
     scenario.plan.mishaps.push((20.0, Mishap::StepClock { seconds: -86_400 }));
     let image = Image::build(setup, binaries, scenario.plan)?;
-    let observed = watch(&image.boot("reset-before")?, &scenario.expect, Duration::from_secs(15))?;
+    let observed = watch(
+        &image.boot("reset-before")?,
+        &scenario.expect,
+        Extent { aftermath: Duration::from_secs(15), until_cleared: false },
+    )?;
     let verdict = judge(&observed, &scenario.expect);
     println!("{verdict}");
     ensure!(verdict.culprit() == Some("lab/leaker/app"), "the leak was not named");
@@ -79,7 +83,8 @@ pub fn frozen_recorder(setup: Setup, binaries: &Binaries) -> Result<()> {
         Plan { records_on_volume: true, mishaps, ..catalogue::node([]) },
     )?;
     let (guest, expect) = (image.boot("frozen-recorder")?, Expect::Quiet { seconds: 60 });
-    let observed = watch(&guest, &expect, Duration::ZERO)?;
+    let observed =
+        watch(&guest, &expect, Extent { aftermath: Duration::ZERO, until_cleared: false })?;
     let recorder_up = || {
         Ok::<_, anyhow::Error>(Metrics::of(&guest.url)?.sum("source_up", &[("source", "recorder")]))
     };

@@ -1,21 +1,27 @@
 //! Runs one scenario, and holds what was observed against what it declares.
 
-use std::{fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    catalogue::{self, Expect},
+    catalogue::{self, Expect, Pace},
     machine::{Image, Setup},
-    plan::Home,
+    peers,
+    plan::{Home, Plan},
     tools::Binaries,
-    watch::{self, Observed, Warning},
+    watch::{self, Extent, Observed, Warning},
 };
 
 const SLOW_SCRAPE: Duration = Duration::from_secs(1);
 
 /// Times are seconds from the scenario's start.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Verdict {
     pub onset: Option<f64>,
     /// The first warning above `info`, and when it arrived.
@@ -24,6 +30,12 @@ pub struct Verdict {
     pub scrapes: usize,
     pub failed_scrapes: usize,
     pub slowest_scrape: f64,
+    /// At half of the runway, how far `seconds_to_stall` was off, as a share of the truth.
+    pub forecast_error: Option<f64>,
+    pub cleared_after: Option<f64>,
+    /// When each peer that fired did so.
+    pub peers: BTreeMap<String, f64>,
+    pub failed_exporter_scrapes: usize,
     /// Where the agent or the scenario fell short.
     pub misses: Vec<String>,
 }
@@ -32,15 +44,18 @@ pub fn run(
     name: &str,
     setup: Setup,
     seed: u64,
-    aftermath: Duration,
+    extent: Extent,
+    peers: bool,
     binaries: &Binaries,
 ) -> Result<Verdict> {
     let scenario = catalogue::find(name, seed)?;
-    let image = Image::build(setup, binaries, scenario.plan)?;
-    eprintln!("{name} on {}, seed {seed}: booting, then half a minute of calm", setup.name);
+    let image = Image::build(setup, binaries, Plan { peers, ..scenario.plan })?;
     let name = format!("{name}-{}-{seed}", setup.name);
     let guest = image.boot(&name)?;
-    let mut verdict = judge(&watch::watch(&guest, &scenario.expect, aftermath)?, &scenario.expect);
+    let mut verdict = judge(&watch::watch(&guest, &scenario.expect, extent)?, &scenario.expect);
+    if extent.until_cleared && verdict.first.is_some() && verdict.cleared_after.is_none() {
+        verdict.misses.push("it did not clear".to_owned());
+    }
     let replay = guest.replay(binaries)?;
     if replay["warnings"] != replay["recorded_warnings"] {
         verdict.misses.push("the replay differs from the live run".to_owned());
@@ -71,6 +86,17 @@ pub fn judge(observed: &Observed, expect: &Expect) -> Verdict {
             .max()
             .unwrap_or_default()
             .as_secs_f64(),
+        forecast_error: observed.onset.and_then(|onset| {
+            let poll = polls.iter().find(|poll| poll.at >= onset / 2 && poll.at < onset)?;
+            Some(poll.warnings.first()?.seconds_to_stall? / (onset - poll.at).as_secs_f64() - 1.0)
+        }),
+        cleared_after: observed.cleared_after.map(|time| time.as_secs_f64()),
+        peers: peers::fired(observed),
+        failed_exporter_scrapes: observed
+            .exporter
+            .iter()
+            .filter(|(_, available)| available.is_none())
+            .count(),
         misses: Vec::new(),
     };
     let (first, mut misses) = (verdict.first.as_ref(), Vec::new());
@@ -81,10 +107,41 @@ pub fn judge(observed: &Observed, expect: &Expect) -> Verdict {
             require(verdict.onset.is_none(), "the scenario does not count: the node stalled");
             require(first.is_none(), "a false alarm");
         }
-        Expect::Gradual { kind, culprit } => {
-            require(verdict.onset.is_some(), "the scenario does not count: the node never stalled");
-            require(verdict.lead(first.map(|(at, _)| *at)) >= Some(0.4), "under 40% of lead");
-            require(verdict.lead(verdict.critical) > Some(0.0), "not critical before onset");
+        Expect::Loud { pace, kind, culprit } => {
+            let warned = first.map(|(at, _)| *at);
+            require(
+                verdict.onset.is_some() || *pace == Pace::Hung,
+                "the scenario does not count: the node never stalled",
+            );
+            match (*pace, verdict.onset) {
+                (Pace::Hung, _) => {
+                    require(warned.is_some_and(|at| at <= 30.0), "no warning within 30 s")
+                }
+                (Pace::Sudden(grace), Some(onset)) => require(
+                    verdict.critical.is_some_and(|at| at <= onset + grace),
+                    "critical too late",
+                ),
+                (Pace::Gradual, Some(_)) => {
+                    require(verdict.lead(warned) >= Some(0.4), "warning with under 40% of lead");
+                    require(
+                        verdict.lead(verdict.critical) >= Some(0.1),
+                        "critical with under 10% of lead",
+                    );
+                    require(
+                        verdict.forecast_error.is_some_and(|error| error.abs() <= 0.25),
+                        "forecast off by over 25%",
+                    );
+                }
+                (_, None) => {}
+            }
+            let raised = polls
+                .iter()
+                .flat_map(|poll| &poll.warnings)
+                .filter(|warning| warning.severity != "info");
+            let alerts: BTreeSet<_> = raised
+                .map(|warning| (&warning.kind, warning.culprit.as_ref().map(|it| &it.cgroup)))
+                .collect();
+            require(alerts.len() <= 1, "more than one warning");
             require(first.is_none_or(|(_, warning)| warning.kind == *kind), "the wrong kind");
             require(
                 verdict.culprit().map(str::to_owned) == culprit.as_ref().map(Home::label),
@@ -124,6 +181,9 @@ impl fmt::Display for Verdict {
             "scrapes   {} of {} failed; the slowest took {:.2} s",
             self.failed_scrapes, self.scrapes, self.slowest_scrape
         )?;
+        if let Some((_, warning)) = &self.first {
+            writeln!(f, "said      {}: {}", warning.kind, warning.summary)?;
+        }
         match &self.misses[..] {
             [] => write!(f, "PASS"),
             misses => write!(f, "MISS: {}", misses.join("; ")),

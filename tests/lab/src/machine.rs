@@ -87,6 +87,7 @@ exec /busybox switch_root /root /bin/guest init
 pub struct Image {
     setup: Setup,
     kernel: PathBuf,
+    has_peers: bool,
     folder: tempfile::TempDir,
 }
 
@@ -108,13 +109,15 @@ impl Image {
         cmd!(shell, "mke2fs {ext4...} -d root root.img 4G").read()?;
         cmd!(shell, "mke2fs {ext4...} volume.img 2G").read()?;
         shell.remove_path("root")?;
-        Ok(Self { setup, kernel, folder })
+        Ok(Self { setup, kernel, has_peers: plan.peers, folder })
     }
 
     /// The guest's console and recording are kept under `name` in `target/lab`.
     pub fn boot(&self, name: &str) -> Result<Guest> {
         let console = &tools::target().join(format!("lab/{name}.log"));
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let free = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
+        let (port, exporter_port) = (free[0].local_addr()?.port(), free[1].local_addr()?.port());
+        drop(free);
         let psi = if self.setup.legacy { "psi=0" } else { "psi=1" };
         let drive =
             |file, limits| format!("file={file},format=raw,if=virtio,cache=unsafe,{limits}");
@@ -134,7 +137,7 @@ impl Image {
             ])
             .args([
                 "-netdev",
-                &format!("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:9747"),
+                &format!("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:9747,hostfwd=tcp:127.0.0.1:{exporter_port}-:9100"),
             ])
             .args(["-device", "virtio-net-pci,netdev=net,romfile="])
             .stdin(Stdio::piped())
@@ -160,6 +163,7 @@ impl Image {
             qemu,
             signals,
             url: format!("http://127.0.0.1:{port}"),
+            exporter_url: self.has_peers.then(|| format!("http://127.0.0.1:{exporter_port}")),
             console: console.to_owned(),
         })
     }
@@ -192,8 +196,13 @@ fn root_files(shell: &Shell, binaries: &Binaries, plan: &Plan) -> Result<()> {
     for folder in ["bin", "data", "dev", "proc", "run", "sys", "volume", "var/log/containers"] {
         shell.create_dir(folder)?;
     }
-    for (binary, name) in [(&binaries.agent, "bin/foreshock"), (&binaries.guest, "bin/guest")] {
-        shell.copy_file(binary, name)?;
+    let mut programs =
+        vec![(binaries.agent.clone(), "foreshock"), (binaries.guest.clone(), "guest")];
+    for package in ["earlyoom", "prometheus-node-exporter"].into_iter().filter(|_| plan.peers) {
+        programs.push((tools::unpack("bookworm", package)?.join("usr/bin").join(package), package));
+    }
+    for (binary, name) in &programs {
+        shell.copy_file(binary, Path::new("bin").join(name))?;
         for library in cmd!(shell, "ldd {binary}")
             .read()?
             .split_whitespace()
@@ -217,6 +226,7 @@ pub struct Guest {
     signals: Receiver<(Instant, Signal)>,
     /// The agent's address.
     pub url: String,
+    pub exporter_url: Option<String>,
     console: PathBuf,
 }
 
@@ -230,6 +240,11 @@ impl Guest {
             scrape::get_bytes(&format!("{}/recording", self.url), Duration::from_secs(120))?,
         )?;
         Ok(serde_json::from_str(&cmd!(shell, "{agent} replay --json {file}").read()?)?)
+    }
+
+    /// Any line on its console makes the guest end the scenario's trouble.
+    pub fn remove_cause(&self) -> Result<()> {
+        Ok(self.qemu.stdin.as_ref().context("QEMU has no console")?.write_all(b"\n")?)
     }
 
     /// The next signal and when it came, or `None` if there is none in time.

@@ -17,6 +17,14 @@ pub struct Plan {
     pub records_on_volume: bool,
     /// What happens to the node, and how many seconds after the start.
     pub mishaps: Vec<(f64, Mishap)>,
+    /// Run earlyoom and node_exporter, and report what the other peers look at.
+    pub peers: bool,
+    /// Swap on the volume.
+    pub swap_mib: Option<usize>,
+    /// Files under `/proc/sys`, and their values.
+    pub sysctls: Vec<(String, String)>,
+    /// The pods outweigh the daemons for CPU time, and the agent is one of them.
+    pub pods_outweigh_daemons: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +32,7 @@ pub enum Mishap {
     FreezeVolume,
     ThawVolume,
     StepClock { seconds: i64 },
+    Pause(Home),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +54,10 @@ pub struct Actor {
     pub hot_mib: usize,
     /// It holds this much from its first moment.
     pub heap_mib: usize,
+    /// It uses its whole heap all the time, so swapping it out does not help.
+    pub heap_is_hot: bool,
+    /// It has read this much cache once, before the start.
+    pub cold: Option<Cold>,
     /// What it does from the scenario's start.
     pub work: Work,
 }
@@ -65,11 +78,70 @@ pub enum Work {
         mib_per_second: f64,
         by_mib: Option<usize>,
     },
+    /// Grows, and on top of that makes garbage that it frees every so often.
+    Sawtooth {
+        mib_per_second: f64,
+        garbage_mib: f64,
+        period_seconds: f64,
+    },
+    FillTmpfs {
+        mib_per_second: f64,
+    },
+    /// Fills socket buffers, which are slab that cannot be reclaimed.
+    FillSlab {
+        mib_per_second: f64,
+    },
+    StartThreads {
+        per_second: f64,
+    },
+    /// Starts one more thread each second that writes to the volume.
+    WriteVolume,
+    /// Reads the root disk through the page cache.
+    Stream {
+        mib_per_second: f64,
+    },
+    /// Exits, and so is restarted in a new cgroup.
+    Exit {
+        after_seconds: f64,
+    },
+    /// So many threads each do the same, without pause.
+    Crowd {
+        threads: usize,
+        toil: Toil,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Toil {
+    Spin,
+    /// Runs short processes that compute and allocate.
+    Compile,
+    ReadDirect,
+    WriteBuffered,
+    /// Touches random pages of 200 MiB of a mapped disk.
+    Fault {
+        on_volume: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Cold {
+    Read { mib: usize },
+    Mapped { mib: usize },
 }
 
 impl Actor {
     pub fn new(home: Home, work: Work) -> Self {
-        Self { home, limit_mib: None, arrives: None, hot_mib: 0, heap_mib: 0, work }
+        Self {
+            home,
+            limit_mib: None,
+            arrives: None,
+            hot_mib: 0,
+            heap_mib: 0,
+            heap_is_hot: false,
+            cold: None,
+            work,
+        }
     }
 
     pub fn pod(name: impl Into<String>, work: Work) -> Self {
@@ -86,6 +158,10 @@ impl Actor {
 
     pub fn heap(self, heap_mib: usize) -> Self {
         Self { heap_mib, ..self }
+    }
+
+    pub fn cold(self, cold: Cold) -> Self {
+        Self { cold: Some(cold), ..self }
     }
 
     pub fn limit(self, mib: usize) -> Self {
@@ -123,6 +199,9 @@ pub enum Signal {
     Start,
     Beat,
     ForkFailed,
+    Reading(crate::peers::Reading),
+    /// earlyoom would have killed something.
+    EarlyOom,
     Check(crate::truth::Check),
     Done,
     Failed(String),
@@ -136,6 +215,9 @@ impl Signal {
     }
 
     pub fn parse(line: &str) -> Option<Self> {
+        if line.contains("low memory! at or below") {
+            return Some(Self::EarlyOom);
+        }
         serde_json::from_str(line.split_once('@')?.1).ok()
     }
 }

@@ -63,6 +63,8 @@ pub fn install(packages: &[&str]) -> Result<()> {
 /// Unpacks a package of the given Debian suite, and returns its root. For a
 /// kernel's metapackage it unpacks the kernel.
 pub fn unpack(suite: &str, package: &str) -> Result<PathBuf> {
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let root = cache()?.join(suite).join(package);
     if root.exists() {
         return Ok(root);

@@ -7,20 +7,45 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{catalogue::Expect, machine::Guest, plan::Signal, scrape};
+use crate::{
+    catalogue::{Expect, Pace},
+    machine::Guest,
+    peers::Reading,
+    plan::Signal,
+    scrape,
+};
 
 /// Beats come twice a second, and onset is the first that is a second late.
 const LATE_BEAT: Duration = Duration::from_millis(1500);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
-const LONGEST_RUNWAY: Duration = Duration::from_secs(400);
+const LONGEST_RUNWAY: Duration = Duration::from_secs(180);
+
+/// How long a warning may outlast its cause.
+const LONGEST_CLEARING: Duration = Duration::from_secs(150);
+
+/// How much of a loud scenario is watched.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    /// How long it goes on past its onset.
+    pub aftermath: Duration,
+    /// Whether the cause is then removed, to see the warning clear.
+    pub until_cleared: bool,
+}
 
 /// Times count from the scenario's start.
+#[derive(Default)]
 pub struct Observed {
     pub onset: Option<Duration>,
     pub polls: Vec<Poll>,
+    /// How long the warning outlasted its cause, if it cleared.
+    pub cleared_after: Option<Duration>,
+    pub readings: Vec<(Duration, Reading)>,
+    pub early_oom: Option<Duration>,
+    /// node_exporter's `MemAvailable`; `None` if the scrape timed out.
+    pub exporter: Vec<(Duration, Option<f64>)>,
 }
 
 pub struct Poll {
@@ -32,7 +57,7 @@ pub struct Poll {
     pub sample_age_seconds: Option<f64>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Warning {
     pub kind: String,
     pub severity: String,
@@ -41,7 +66,7 @@ pub struct Warning {
     pub summary: String,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Culprit {
     pub cgroup: String,
 }
@@ -52,8 +77,7 @@ struct Status {
     warnings: Vec<Warning>,
 }
 
-/// A loud scenario goes on for `aftermath` past its onset.
-pub fn watch(guest: &Guest, expect: &Expect, aftermath: Duration) -> Result<Observed> {
+pub fn watch(guest: &Guest, expect: &Expect, extent: Extent) -> Result<Observed> {
     let booted = Instant::now();
     let start = loop {
         match guest.signal(Duration::from_secs(1))? {
@@ -62,45 +86,81 @@ pub fn watch(guest: &Guest, expect: &Expect, aftermath: Duration) -> Result<Obse
             _ => {}
         }
     };
-    let (url, done) = (&guest.url, AtomicBool::new(false));
+    let (url, exporter_url) = (&guest.url, guest.exporter_url.as_deref());
+    let (done, is_warned) = (AtomicBool::new(false), AtomicBool::new(false));
     thread::scope(|scope| {
-        let poller = scope.spawn(|| poll(url, start, &done));
-        let onset = follow_beats(guest, expect, start, aftermath);
+        let poller = scope.spawn(|| poll(url, start, &done, &is_warned));
+        let exporter = scope
+            .spawn(|| exporter_url.map(|url| poll_exporter(url, start, &done)).unwrap_or_default());
+        let observed =
+            follow_signals(guest, expect, start, extent.aftermath).and_then(|mut observed| {
+                if extent.until_cleared && is_warned.load(Ordering::Relaxed) {
+                    guest.remove_cause()?;
+                    let removed = Instant::now();
+                    while removed.elapsed() < LONGEST_CLEARING && observed.cleared_after.is_none() {
+                        guest.signal(Duration::from_secs(1))?;
+                        observed.cleared_after =
+                            (!is_warned.load(Ordering::Relaxed)).then(|| removed.elapsed());
+                    }
+                }
+                Ok(observed)
+            });
         done.store(true, Ordering::Relaxed);
-        Ok(Observed { onset: onset?, polls: poller.join().expect("the poller does not panic") })
+        let (polls, exporter) = (poller.join(), exporter.join());
+        Ok(Observed {
+            polls: polls.expect("it does not panic"),
+            exporter: exporter.expect("it does not panic"),
+            ..observed?
+        })
     })
 }
 
-fn follow_beats(
+fn follow_signals(
     guest: &Guest,
     expect: &Expect,
     start: Instant,
     aftermath: Duration,
-) -> Result<Option<Duration>> {
-    let (mut last_beat, mut onset) = (start, None);
+) -> Result<Observed> {
+    let (mut last_beat, mut observed) = (start, Observed::default());
     loop {
         let signal = guest.signal(Duration::from_millis(100))?;
         let now = signal.as_ref().map_or_else(Instant::now, |(at, _)| *at);
-        let late = (now > last_beat + LATE_BEAT).then(|| last_beat + LATE_BEAT);
-        let failed = matches!(signal, Some((_, Signal::ForkFailed))).then_some(now);
-        if onset.is_none() {
-            onset = late.or(failed).map(|at| at - start);
-            onset.inspect(|onset| eprintln!("{:6.1} s  onset", onset.as_secs_f64()));
+        let mut onset = (now > last_beat + LATE_BEAT).then(|| last_beat + LATE_BEAT);
+        match signal.map(|(_, signal)| signal) {
+            Some(Signal::Beat) => last_beat = now,
+            Some(Signal::ForkFailed) => onset = onset.or(Some(now)),
+            Some(Signal::Reading(reading)) => observed.readings.push((now - start, reading)),
+            Some(Signal::EarlyOom) => observed.early_oom = observed.early_oom.or(Some(now - start)),
+            _ => {}
         }
-        if let Some((at, Signal::Beat)) = signal {
-            last_beat = at;
-        }
+        observed.onset = observed.onset.or(onset.map(|at| at - start));
         let end = match expect {
             Expect::Quiet { seconds } => Duration::from_secs(*seconds),
-            _ => onset.map_or(LONGEST_RUNWAY, |onset| onset + aftermath),
+            Expect::Loud { pace: Pace::Hung, .. } => Duration::from_secs(35),
+            Expect::Loud { .. } => observed.onset.map_or(LONGEST_RUNWAY, |onset| onset + aftermath),
         };
         if start.elapsed() >= end {
-            return Ok(onset);
+            return Ok(observed);
         }
     }
 }
 
-fn poll(url: &str, start: Instant, done: &AtomicBool) -> Vec<Poll> {
+/// With Prometheus's default timeout.
+fn poll_exporter(url: &str, start: Instant, done: &AtomicBool) -> Vec<(Duration, Option<f64>)> {
+    let mut scrapes = Vec::new();
+    while !done.load(Ordering::Relaxed) {
+        let metrics =
+            scrape::get(&format!("{url}/metrics"), Duration::from_secs(10)).map(scrape::Metrics);
+        let available = metrics.ok().and_then(|metrics| {
+            Some(metrics.series().find(|(name, _)| *name == "node_memory_MemAvailable_bytes")?.1)
+        });
+        scrapes.push((start.elapsed(), available));
+        thread::sleep(Duration::from_secs(5));
+    }
+    scrapes
+}
+
+fn poll(url: &str, start: Instant, done: &AtomicBool, is_warned: &AtomicBool) -> Vec<Poll> {
     let timed = |path| {
         let asked = Instant::now();
         scrape::get(&format!("{url}{path}"), Duration::from_secs(10))
@@ -108,7 +168,7 @@ fn poll(url: &str, start: Instant, done: &AtomicBool) -> Vec<Poll> {
             .map(|body| (body, asked.elapsed()))
     };
     let mut polls = Vec::new();
-    let mut shown = Vec::new();
+
     while !done.load(Ordering::Relaxed) {
         let status = timed("/status")
             .and_then(|(body, took)| Some((serde_json::from_str::<Status>(&body).ok()?, took)));
@@ -118,14 +178,14 @@ fn poll(url: &str, start: Instant, done: &AtomicBool) -> Vec<Poll> {
             .zip(timed("/metrics"))
             .map(|((_, first), (_, second))| second.max(*first));
         let sample_age_seconds = status.as_ref().map(|(status, _)| status.sample_age_seconds);
-        let warnings = status.map(|(status, _)| status.warnings).unwrap_or_default();
-        for warning in &warnings {
-            let key = (warning.kind.clone(), warning.severity.clone());
-            if !shown.contains(&key) {
-                eprintln!("{:6.1} s  {} {}: {}", at.as_secs_f64(), key.1, key.0, warning.summary);
-                shown.push(key);
-            }
+        let warnings = status.map(|(status, _)| status.warnings);
+        if let Some(warnings) = &warnings {
+            is_warned.store(
+                warnings.iter().any(|warning| warning.severity != "info"),
+                Ordering::Relaxed,
+            );
         }
+        let warnings = warnings.unwrap_or_default();
         polls.push(Poll { at, warnings, took, sample_age_seconds });
         thread::sleep(POLL_INTERVAL);
     }

@@ -8,6 +8,7 @@ use foreshock_lab::{
     machine::{SETUPS, Setup},
     tools::{self, Binaries},
     truth,
+    watch::Extent,
 };
 
 fn binaries() -> Binaries {
@@ -15,9 +16,9 @@ fn binaries() -> Binaries {
 }
 
 fn run(scenario: &str, setup: &str) -> Verdict {
+    let extent = Extent { aftermath: Duration::from_secs(5), until_cleared: false };
     let verdict =
-        judge::run(scenario, Setup::find(setup).unwrap(), 1, Duration::from_secs(5), &binaries())
-            .unwrap();
+        judge::run(scenario, Setup::find(setup).unwrap(), 1, extent, false, &binaries()).unwrap();
     println!("{verdict}");
     verdict
 }

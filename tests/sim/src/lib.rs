@@ -3,6 +3,7 @@
 //! It is this project's own idea of how a kernel behaves: reclaim takes cold cache
 //! first, and the node stalls when only hot cache is left.
 
+pub mod healthy;
 mod node;
 
 use foreshock::{

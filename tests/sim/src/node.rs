@@ -128,6 +128,13 @@ impl Node {
         self.sample()
     }
 
+    /// As when the agent restarts.
+    pub fn reset_counters(&mut self) {
+        self.running
+            .iter_mut()
+            .for_each(|running| running.counters = running.counters.since(&running.counters));
+    }
+
     fn start(&mut self, pod: Pod) {
         self.last_id += 1;
         let workload = Arc::new(Workload::container("sim", &pod.name, "app"));
@@ -152,6 +159,10 @@ impl Node {
         let mut reclaimed = cold - kept;
         for running in &mut self.running {
             running.cold *= kept / cold.max(1.0);
+            // Everybody waits for a disk now and then.
+            running
+                .counters
+                .add(Counter::WaitIo, (running.pod.reads.min(1e8) * elapsed * 1e-3) as u64);
             if self.missing > 0.0 && running.pod.hot > 0.0 {
                 let refaulted = running.pod.hot * 0.05 * elapsed;
                 running.counters.add(Counter::RefaultedBytes, refaulted as u64);

@@ -1,63 +1,48 @@
 //! `memory_exhaustion`: the headroom is running out.
 //!
-//! Stall signals read zero until the cliff, so this is a forecast. It judges by the
-//! share of the headroom that the growth has used, which means the same for a burst
-//! and a leak of days, on a small node and a large one.
+//! Stall signals read zero until the cliff, so this is a forecast.
 
-use std::time::Duration;
+use std::cmp::Reverse;
 
-use super::{
-    Pool, advice,
-    forecast::{Forecast, NEARLY_GONE},
-};
+use super::{Pool, advice, forecast::Forecast};
 use crate::{
-    detectors::{
-        Finding, Kind, Severity,
-        blame::{Blame, victims},
-    },
+    detectors::{Finding, Kind, Severity, blame::Blame, trend::Trend},
     history::{History, Horizon, Window},
     units::Roughly,
 };
-
-/// Shares of the headroom. A step by a third must stay below the second, and a leak
-/// must reach it with about half of its run still ahead.
-const USED_FOR_INFO: f64 = 0.15;
-const USED_FOR_WARNING: f64 = 0.44;
 
 /// Until reclaim has tested the warm cache, the headroom is a range. Growth must
 /// have used this share even of its upper end.
 const USED_OF_BEST_CASE: f64 = 0.12;
 
-/// This share of a pool is nearly nothing, whatever the growth began from.
-const LAST_SCRAP: f64 = 0.02;
-
 /// Growth by a smaller share of a pool is its everyday noise.
 const LEAST_THREAT: f64 = 0.01;
 
-const CRITICAL_WITHIN: Duration = Duration::from_secs(600);
-const WARNING_WITHIN: Duration = Duration::from_secs(6 * 3600);
+pub fn detect(history: &History, _: &[Finding]) -> Option<Finding> {
+    let findings = Pool::all(history).filter_map(|pool| examine(history, pool));
+    findings.max_by_key(|finding| (finding.severity, finding.time_to_stall.map(Reverse)))
+}
 
-/// Growth that shows only in a shorter window is a burst. Nobody could act on a
-/// ticket for it, so it counts only when the headroom is nearly gone.
-const SHORTEST_TREND: Duration = Duration::from_secs(16);
-
-pub fn detect(history: &History) -> Option<Finding> {
-    let judged = Pool::all(history).flat_map(|pool| {
-        let forecasts: Vec<_> =
-            Window::all().filter_map(|window| Forecast::new(history, pool, window)).collect();
-        // Once a long window shows that the threat is real, a short one may time it.
-        let is_real = forecasts.iter().any(is_substantial);
-        forecasts
-            .into_iter()
-            .filter_map(move |forecast| Some((judge(&forecast, is_real)?, forecast)))
-    });
+fn examine(history: &History, pool: Pool) -> Option<Finding> {
+    let forecasts: Vec<_> =
+        Window::all().filter_map(|window| Forecast::new(history, pool, window)).collect();
     // Too short a window misses part of the growth, and too long a one dilutes the rate.
     let fit = |forecast: &Forecast| {
         forecast.used_by(forecast.threat().max(forecast.grown() * 0.01)) * forecast.rate.0
     };
-    let (severity, forecast) =
-        judged.max_by(|a, b| a.0.cmp(&b.0).then(fit(&a.1).total_cmp(&fit(&b.1))))?;
-    Some(describe(history, severity, &forecast))
+    let cause = forecasts
+        .iter()
+        .filter(|forecast| is_substantial(forecast))
+        .max_by(|a, b| fit(a).total_cmp(&fit(b)));
+    let judged =
+        forecasts.iter().filter_map(|forecast| Some((judge(forecast, cause.is_some())?, forecast)));
+    let (severity, timing) =
+        judged.max_by(|a, b| a.0.cmp(&b.0).then(fit(a.1).total_cmp(&fit(b.1))))?;
+    // Once a long window shows that the threat is real, a short one may time it. But
+    // next to the cliff, a short one is all noise as to who is to blame.
+    let cause =
+        cause.filter(|_| severity > Severity::Info && !is_substantial(timing)).unwrap_or(timing);
+    Some(describe(history, severity, cause, timing))
 }
 
 fn is_substantial(forecast: &Forecast) -> bool {
@@ -69,28 +54,25 @@ fn is_substantial(forecast: &Forecast) -> bool {
 }
 
 fn judge(forecast: &Forecast, is_real: bool) -> Option<Severity> {
-    let Forecast { pool, window, headroom, .. } = *forecast;
-    let used = forecast.used_by(forecast.threat());
-    let within = |time| forecast.time_to_stall.is_some_and(|left| left <= time);
-    let is_trend = window.length() >= SHORTEST_TREND;
-    let nearly_gone = used >= 1.0 - NEARLY_GONE
-        || (used >= USED_FOR_WARNING && headroom <= pool.capacity * LAST_SCRAP);
-
-    if is_real && nearly_gone && within(CRITICAL_WITHIN) {
-        Some(Severity::Critical)
-    } else if is_real
-        && is_trend
-        && forecast.used_by(forecast.credible_threat()) >= USED_FOR_WARNING
-        && within(WARNING_WITHIN)
-    {
-        Some(Severity::Warning)
-    } else {
-        (is_trend && forecast.used_by(forecast.grown()) >= USED_FOR_INFO).then_some(Severity::Info)
-    }
+    let used_by = |growth| if is_real { forecast.used_by(growth) } else { 0.0 };
+    let trend = Trend {
+        window: forecast.window,
+        used_by_all: forecast.used_by(forecast.grown()),
+        used_by_threats: used_by(forecast.threat()),
+        used_credibly: used_by(forecast.credible_threat()),
+        left: forecast.headroom.share_of(forecast.pool.capacity),
+        time_to_stall: forecast.time_to_stall,
+    };
+    trend.severity()
 }
 
-fn describe(history: &History, severity: Severity, forecast: &Forecast) -> Finding {
-    let Forecast { pool, rate, headroom, .. } = *forecast;
+fn describe(
+    history: &History,
+    severity: Severity,
+    forecast: &Forecast,
+    timing: &Forecast,
+) -> Finding {
+    let (pool, rate, headroom) = (forecast.pool, forecast.rate, timing.headroom);
     let is_contained = forecast.threat() < forecast.grown() * 0.25 && severity == Severity::Info;
     let causes = forecast.growers.iter().map(|grower| {
         let amount = if is_contained { grower.grown } else { grower.threat };
@@ -105,8 +87,11 @@ fn describe(history: &History, severity: Severity, forecast: &Forecast) -> Findi
 
     let (grown, rate) =
         culprit.map_or((forecast.grown(), rate), |grower| (grower.grown, grower.rate));
-    let growth = format!("{} has grown by {grown} and is still growing at {rate}", blame.subject());
-    let time_to_stall = forecast.time_to_stall.filter(|_| !is_contained);
+    let growth = format!(
+        "{} has grown by {grown} and is still growing at {rate}",
+        blame.subject("the node's memory use")
+    );
+    let time_to_stall = timing.time_to_stall.filter(|_| !is_contained);
     let summary = match time_to_stall {
         None => {
             format!("{growth}, but a limit will stop it before {} runs short.", pool.name(history))
@@ -131,16 +116,14 @@ fn describe(history: &History, severity: Severity, forecast: &Forecast) -> Findi
         Severity::Info if is_starting => {
             "No action yet: it is still starting up, and may level off.".to_owned()
         }
+        Severity::Info => {
+            "No action yet. If it goes on, this becomes a warning in good time.".to_owned()
+        }
         _ => advice::to_free_memory(history, &blame, culprit.map(|grower| grower.part)),
     };
+    let harmed = pool.harmed(history, Horizon::Now);
     Finding {
-        kind: Kind::MemoryExhaustion,
-        severity,
         time_to_stall,
-        victims: victims(&pool.harmed(history, Horizon::Now), blame.culprit.as_ref()),
-        culprit: blame.culprit,
-        contributors: blame.contributors,
-        summary,
-        advice,
+        ..blame.into_finding(Kind::MemoryExhaustion, severity, &harmed, summary, advice)
     }
 }

@@ -4,14 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::Pool;
 use crate::{
+    detectors::trend::NEARLY_GONE,
     history::{History, Rise, Window},
     units::{ByteRate, Bytes},
 };
-
-/// The headroom is nearly gone when this share of it is left. A model that loads
-/// into three quarters must stay clear of it, and a leak must reach it with a
-/// tenth of its run still ahead.
-pub const NEARLY_GONE: f64 = 0.18;
 
 /// A window in which the pool as a whole lost less of its headroom is passed over.
 const LEAST_USED: f64 = 0.07;
@@ -50,16 +46,19 @@ impl Forecast {
     pub fn new(history: &History, pool: Pool, window: Window) -> Option<Self> {
         let pool_held = history.parts[pool.top].subtree_held.as_ref()?;
         let net = pool_held.above_trough(window);
-        if net < LEAST_GROWTH || net.share_of(net + pool.headroom) < LEAST_USED {
+        if net < LEAST_GROWTH || net.share_of(net + pool.spare) < LEAST_USED {
             return None;
         }
+        let may_swap =
+            pool.headroom > pool.spare && unswappable_growth(history, pool, window) < net * 0.5;
+        let pool = if may_swap { pool } else { pool.without_swap() };
 
         let (mut growers, mut headroom, mut explained_rate) = (Vec::new(), pool.headroom, 0.0);
         for (index, part) in history.subtree(pool.top) {
             let Some(held) = &part.held else { continue };
             let rise = held.rise(window);
             if rise.is_going || part.established {
-                explained_rate += rise.rate.0;
+                explained_rate += rise.per_second;
             }
             if rise.is_going {
                 let grown = steady_growth(&rise, window);
@@ -73,7 +72,7 @@ impl Forecast {
                     part: index,
                     threat: grown,
                     grown,
-                    rate: rise.rate,
+                    rate: ByteRate(rise.per_second),
                     is_credible: part.established && !is_familiar,
                     limit: tightest_limit(history, index, pool)
                         .map(|(at, room)| (at, room - below_peak)),
@@ -90,9 +89,11 @@ impl Forecast {
 
         let pool_rise = pool_held.rise(window);
         let (unexplained, unexplained_rate) = match pool_rise.is_going
-            && explained_rate < pool_rise.rate.0 / 2.0
+            && explained_rate < pool_rise.per_second / 2.0
         {
-            true => (steady_growth(&pool_rise, window) - gross, pool_rise.rate.0 - explained_rate),
+            true => {
+                (steady_growth(&pool_rise, window) - gross, pool_rise.per_second - explained_rate)
+            }
             false => (Bytes::ZERO, 0.0),
         };
         let rate =
@@ -124,7 +125,14 @@ impl Forecast {
 
 /// Growth that the present rate accounts for. An old step before a creep is not.
 fn steady_growth(rise: &Rise, window: Window) -> Bytes {
-    rise.grown.min(Bytes((rise.rate.0 * window.length().as_secs_f64() * 1.25) as u64))
+    rise.grown.min(Bytes((rise.per_second * window.length().as_secs_f64() * 1.25) as u64))
+}
+
+fn unswappable_growth(history: &History, pool: Pool, window: Window) -> Bytes {
+    let is_barred =
+        |index| history.lineage(index).any(|(_, part)| part.cgroup.swap_limit == Some(Bytes::ZERO));
+    let barred = history.subtree(pool.top).filter(|&(index, _)| is_barred(index));
+    barred.filter_map(|(_, part)| Some(part.held.as_ref()?.rise(window).grown)).sum()
 }
 
 fn tightest_limit(history: &History, index: usize, pool: Pool) -> Option<(usize, Bytes)> {

@@ -3,6 +3,7 @@
 mod advice;
 pub mod exhaustion;
 mod forecast;
+pub mod limit;
 mod pool;
 pub mod thrash;
 

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use crate::{
     detectors::blame::rank,
-    history::{History, Horizon, Part},
-    sample::{Counter, Role, Workload},
+    history::{History, Horizon},
+    sample::{Role, Workload},
     units::Bytes,
 };
 
-/// Reading back less than this explains no stall: a slow disk still does 32 reads a second.
-const LEAST_PAGING: Bytes = Bytes::kib(128);
+/// Less reclaim a second than this is housekeeping.
+const LEAST_RECLAIM: Bytes = Bytes::kib(128);
 
 /// A workload that is stalled for less of its time is not harmed.
 const HARMED: f64 = 0.1;
@@ -41,7 +41,7 @@ impl Pool {
                 let memory = history.memory?;
                 (capacity, free, cache) = (memory.total, memory.free, memory.holdings.cache);
                 (reserve, shrinkable) = (memory.reserve.unwrap_or_default(), memory.shrinkable);
-                is_short = history.reclaim.over(Horizon::Now) > LEAST_PAGING.0 as f64;
+                is_short = history.reclaim.over(Horizon::Now) > LEAST_RECLAIM.0 as f64;
             } else {
                 capacity =
                     part.cgroup.limit.filter(|_| part.cgroup.place.role == Role::PodGroup)?;
@@ -63,6 +63,15 @@ impl Pool {
         self.top == 0
     }
 
+    /// As it is for workloads that may not swap, which is the kubelet's default.
+    pub fn without_swap(self) -> Self {
+        Self {
+            headroom: self.spare,
+            best_case: self.best_case - (self.headroom - self.spare),
+            ..self
+        }
+    }
+
     /// What it is called in a sentence.
     pub fn name(&self, history: &History) -> String {
         match self.is_node() {
@@ -79,29 +88,20 @@ impl Pool {
             return Vec::new();
         }
         let stalled = history.subtree(self.top).filter(|(_, part)| !part.is_idle());
-        let innocent = stalled.filter(|&(index, _)| !is_at_own_limit(history, index));
-        let mut harmed = rank(innocent.map(|(_, part)| (part, memory_stall(part, horizon))));
+        // A shared limit that is full of cache has busy readers wait in reclaim all day,
+        // and no figure tells how much of what it reclaims comes back.
+        let innocent = stalled.filter(|&(index, part)| {
+            !is_at_own_limit(history, index) && (self.is_node() || part.is_paging_in())
+        });
+        let mut harmed = rank(innocent.map(|(_, part)| (part, part.memory_stalled.over(horizon))));
         harmed.retain(|(_, stalled)| *stalled >= HARMED);
         harmed
     }
 }
 
 /// Stalls at a workload's own limit are its own trouble.
-fn is_at_own_limit(history: &History, index: usize) -> bool {
+pub fn is_at_own_limit(history: &History, index: usize) -> bool {
     history.lineage(index).any(|(_, part)| {
         part.has_private_limit() && part.cgroup.usage >= part.cgroup.limit.map(|limit| limit * 0.95)
     })
-}
-
-/// The measures overlap, so the largest counts and not their sum.
-fn memory_stall(part: &Part, horizon: Horizon) -> f64 {
-    let rate = |counter| part.rate(counter, horizon);
-    // Without PSI the kernel does not mark a wait for a refault. Its company does.
-    let unmarked = match part.paging_in(horizon) >= LEAST_PAGING.0 as f64 {
-        true => rate(Counter::WaitIo) + rate(Counter::WaitUnknown),
-        false => 0.0,
-    };
-    (rate(Counter::WaitMemory) + unmarked)
-        .max(rate(Counter::ReclaimNode))
-        .max(rate(Counter::PressureMemory))
 }

@@ -1,20 +1,21 @@
 //! `memory_thrash`: workloads stall because their working sets are evicted or
 //! swapped, and read back in.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use super::{Pool, advice};
+use super::{Pool, advice, pool::is_at_own_limit};
 use crate::{
-    detectors::{
-        Finding, Kind, Severity,
-        blame::{Blame, victims},
-    },
+    detectors::{Finding, Kind, Severity, blame::Blame},
     history::{History, Horizon, Part, Window},
+    sample::Workload,
     units::Bytes,
 };
 
 /// A workload that is stalled for this share of its time is badly harmed.
 const BADLY: f64 = 0.3;
+
+/// A full stall brings the lasting share to this in 4 s.
+const FOR_SECONDS: f64 = 0.2;
 
 /// One stalled workload has its own trouble. Two show that it spreads.
 const SPREADING: usize = 2;
@@ -30,7 +31,10 @@ const COMING_BACK: f64 = 0.3;
 const TOOK_MUCH: f64 = 0.1;
 const TOOK_SOME: f64 = 0.02;
 
-pub fn detect(history: &History) -> Option<Finding> {
+/// Some growth within this time counts before much growth long ago.
+const RECENT: Duration = Duration::from_secs(1200);
+
+pub fn detect(history: &History, _: &[Finding]) -> Option<Finding> {
     Pool::all(history)
         .filter_map(|pool| examine(history, pool))
         .max_by_key(|finding| finding.severity)
@@ -42,24 +46,23 @@ fn examine(history: &History, pool: Pool) -> Option<Finding> {
         return None;
     }
     let parts = || history.subtree(pool.top).map(|(_, part)| part);
-    let mut paging_in: f64 = parts().map(|part| part.paging_in(Horizon::Now)).sum();
-    if pool.is_node() {
-        paging_in = paging_in.max(history.paging_in.over(Horizon::Now));
-        // Busy readers also wait in reclaim, but what they evict stays away.
-        if paging_in < history.reclaim.over(Horizon::Now) * COMING_BACK {
-            return None;
-        }
-    } else if paging_in == 0.0 {
-        return None;
-    }
+    let paging_in = coming_back(history, pool, Horizon::Now)?;
 
     let lasting = pool.harmed(history, Horizon::Lasting);
-    let badly =
-        |harmed: &[(_, f64)]| harmed.iter().filter(|(_, stalled)| *stalled >= BADLY).count();
     let at_the_cliff = pool.spare <= pool.capacity * NOTHING_SPARE;
-    let severity = if badly(&harmed) >= MANY && (at_the_cliff || badly(&lasting) >= MANY) {
+    // A daemon counts for many.
+    let is_grave = |harmed: &[(Arc<Workload>, f64)]| {
+        let badly = || harmed.iter().filter(|(_, stalled)| *stalled >= BADLY);
+        let is_daemon =
+            |workload| parts().any(|part| part.daemon().is_some() && part.workload() == workload);
+        badly().count() >= MANY || badly().any(|(workload, _)| is_daemon(workload))
+    };
+    let severity = if is_grave(&harmed)
+        && lasting.len() >= SPREADING
+        && (at_the_cliff || is_grave(&lasting))
+    {
         Severity::Critical
-    } else if lasting.len() >= SPREADING {
+    } else if lasting.iter().filter(|(_, stalled)| *stalled >= FOR_SECONDS).count() >= SPREADING {
         Severity::Warning
     } else {
         return None;
@@ -71,35 +74,67 @@ fn examine(history: &History, pool: Pool) -> Option<Finding> {
         .filter(|(_, part)| Some(part.workload()) == blame.culprit.as_ref());
     let culprit = culprit.max_by_key(|(_, part)| part.own.held()).map(|(index, _)| index);
     let cause = match took {
-        Some(took) => format!("after {} took {took}", blame.subject()),
+        Some(took) => format!("after {} took {took}", blame.subject("something")),
         None => "although none of them has grown lately".to_owned(),
     };
-    Some(Finding {
-        kind: Kind::MemoryThrash,
-        severity,
-        time_to_stall: Some(Duration::ZERO),
-        summary: format!(
-            "{} workloads are stalled, reading {}/s of evicted memory back in, because {} is out of memory {cause}.",
-            harmed.len(),
-            Bytes(paging_in as u64),
-            pool.name(history),
-        ),
-        advice: advice::to_free_memory(history, &blame, culprit),
-        victims: victims(&harmed, blame.culprit.as_ref()),
-        culprit: blame.culprit,
-        contributors: blame.contributors,
-    })
+    let summary = format!(
+        "{} workloads are stalled, reading {}/s of evicted memory back in, because {} is out of memory {cause}.",
+        harmed.len(),
+        Bytes(paging_in as u64),
+        pool.name(history),
+    );
+    let advice = advice::to_free_memory(history, &blame, culprit);
+    Some(blame.into_finding(Kind::MemoryThrash, severity, &harmed, summary, advice))
+}
+
+/// Bytes a second that the pool's shortage makes workloads read back in, if that is
+/// a good part of what is reclaimed. Busy readers also wait in reclaim, but what they
+/// evict stays away.
+fn coming_back(history: &History, pool: Pool, horizon: Horizon) -> Option<f64> {
+    let (mut shared, mut at_own_limit) = (0.0, 0.0);
+    for (index, part) in history.subtree(pool.top).filter(|(_, part)| !part.is_idle()) {
+        *if is_at_own_limit(history, index) { &mut at_own_limit } else { &mut shared } +=
+            part.paging_in(horizon);
+    }
+    if !pool.is_node() {
+        return Some(shared);
+    }
+    let (paging_in, reclaim) = (
+        f64::max(shared, history.paging_in.over(horizon) - at_own_limit),
+        history.reclaim.over(horizon),
+    );
+    (reclaim > 0.0 && paging_in >= reclaim * COMING_BACK).then_some(paging_in)
+}
+
+/// Whether thrash is, or just was, what makes disks slow and waits long.
+pub fn explains_stalls(history: &History, found: &[Finding]) -> bool {
+    let was_thrashing = |pool: Pool| {
+        let harmed = Pool { is_short: pool.is_short || pool.is_node(), ..pool }
+            .harmed(history, Horizon::Lasting);
+        harmed.len() >= SPREADING && coming_back(history, pool, Horizon::Lasting).is_some()
+    };
+    found.iter().any(|finding| finding.kind == Kind::MemoryThrash)
+        || Pool::all(history).any(was_thrashing)
 }
 
 /// The stalled tasks are victims. The culprit is who grew, and may well be asleep.
 fn who_took_it(history: &History, pool: Pool) -> (Blame, Option<Bytes>) {
-    let growth = |part: &Part, window| {
+    let growth = |part: &Part, window: Window| {
+        let start_up = part.start_up.filter(|&(at, _)| history.at.since(at) <= window.length());
         part.held.as_ref().map_or(Bytes::ZERO, |held| held.rise(window).grown)
+            + start_up.map_or(Bytes::ZERO, |(_, took)| took)
     };
     let total =
         |window| history.subtree(pool.top).map(|(_, part)| growth(part, window)).sum::<Bytes>();
-    let first_with = |share| Window::all().find(|&window| total(window) >= pool.capacity * share);
-    let Some(window) = first_with(TOOK_MUCH).or_else(|| first_with(TOOK_SOME)) else {
+    let searches = [RECENT, Duration::MAX]
+        .into_iter()
+        .flat_map(|within| [(within, TOOK_MUCH), (within, TOOK_SOME)]);
+    let mut found = searches.filter_map(|(within, share)| {
+        Window::all()
+            .take_while(|window| window.length() <= within)
+            .find(|&window| total(window) >= pool.capacity * share)
+    });
+    let Some(window) = found.next() else {
         return (Blame::default(), None);
     };
     let causes = || history.subtree(pool.top).map(|(_, part)| (part, growth(part, window)));

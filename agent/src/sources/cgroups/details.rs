@@ -12,7 +12,7 @@ use super::{
     tree::Tree,
 };
 use crate::{
-    sample::{CgroupId, Counters, Detail, Holdings},
+    sample::{CgroupId, Counters, Detail, Holdings, Memory},
     sources::worker::Worker,
     units::{Bytes, Uptime},
 };
@@ -26,6 +26,8 @@ const CALM_INTERVAL: Duration = Duration::from_secs(60);
 const EMPTY_INTERVAL: Duration = Duration::from_secs(600);
 /// When memory is short, a heap can grow at the cache's cost while usage stands still.
 const SHORT_INTERVAL: Duration = Duration::from_secs(4);
+
+const EVERY_TICK: Duration = Duration::from_millis(900);
 
 /// What decides when a cgroup is read next.
 #[derive(Default)]
@@ -42,9 +44,10 @@ pub struct Schedule {
 #[derive(Clone, Copy)]
 pub struct Conditions {
     pub now: Uptime,
-    pub memory: Bytes,
+    pub memory: Memory,
     pub reclaiming: bool,
-    pub has_swap: bool,
+    /// A disk is slow, or a daemon waits for a CPU. Anyone may be the cause.
+    pub is_contended: bool,
 }
 
 struct Request {
@@ -55,17 +58,17 @@ struct Request {
 type Reply = (CgroupId, Option<Stat>);
 
 pub struct Details {
-    worker: Worker<(Vec<Request>, bool), Vec<Reply>>,
+    worker: Worker<(Vec<Request>, Memory), Vec<Reply>>,
     any_read: bool,
     any_failed: bool,
 }
 
 impl Details {
     pub fn new(hierarchy: Arc<Hierarchy>) -> Result<Self> {
-        let worker = Worker::spawn("cgroup-stats", move |(requests, swap): (Vec<Request>, _)| {
+        let worker = Worker::spawn("cgroup-stats", move |(requests, node): (Vec<Request>, _)| {
             requests
                 .into_iter()
-                .map(|request| (request.id, hierarchy.stat(&request.folder, swap)))
+                .map(|request| (request.id, hierarchy.stat(&request.folder, &node)))
                 .collect()
         })?;
         Ok(Self { worker, any_read: false, any_failed: false })
@@ -73,7 +76,7 @@ impl Details {
 
     pub fn update(&mut self, tree: &mut Tree, conditions: Conditions) {
         let job = || {
-            Some((choose(tree, conditions), conditions.has_swap)).filter(|(due, _)| !due.is_empty())
+            Some((choose(tree, conditions), conditions.memory)).filter(|(due, _)| !due.is_empty())
         };
         for (id, stat) in self.worker.call(job).unwrap_or_default() {
             match stat {
@@ -103,7 +106,8 @@ fn choose(tree: &mut Tree, conditions: Conditions) -> Vec<Request> {
         .filter(|node| node.cgroup.place.depth > 0 && !node.gone)
         .filter_map(|node| {
             let usage = tree.own_usage(node).unwrap_or_default();
-            let urgency = urgency(node, usage, conditions);
+            let urgency =
+                urgency(node, usage, conditions.is_contended && tree.is_leaf(node), conditions);
             (urgency >= 1.0).then_some((urgency, node.cgroup.place.id, usage))
         })
         .collect();
@@ -121,12 +125,13 @@ fn choose(tree: &mut Tree, conditions: Conditions) -> Vec<Request> {
 }
 
 /// 1 or more means due.
-fn urgency(node: &Node, usage: Bytes, conditions: Conditions) -> f64 {
+fn urgency(node: &Node, usage: Bytes, is_suspect: bool, conditions: Conditions) -> f64 {
     let Some((asked_at, usage_then)) = node.schedule.asked else { return f64::INFINITY };
     let step = notable(conditions);
     let at_limit = node.cgroup.limit.is_some_and(|limit| node.cgroup.usage > Some(limit * 0.95));
     let interval = match (node.schedule.stirred, conditions.reclaiming || at_limit) {
-        (true, true) => Duration::from_millis(900),
+        (true, true) => EVERY_TICK,
+        _ if is_suspect => EVERY_TICK,
         (true, false) => SHORT_INTERVAL,
         _ if usage < Bytes::mib(1) => EMPTY_INTERVAL,
         (false, true) if node.cgroup.detail.is_some_and(|detail| detail.own.cache > step) => {
@@ -140,12 +145,13 @@ fn urgency(node: &Node, usage: Bytes, conditions: Conditions) -> f64 {
 
 /// The least change of memory that matters on a node of this size.
 fn notable(conditions: Conditions) -> Bytes {
-    Bytes::mib(1).max(conditions.memory * 0.00025)
+    Bytes::mib(1).max(conditions.memory.total * 0.00025)
 }
 
 fn apply(tree: &mut Tree, id: CgroupId, stat: Stat, conditions: Conditions) {
     let node = &tree.nodes[&id];
-    let own = match node.children.is_empty() {
+    let is_leaf = tree.is_leaf(node);
+    let own = match is_leaf {
         true => stat.holdings,
         false => {
             stat.holdings.outside(beneath(tree, node), tree.own_usage(node).unwrap_or_default())
@@ -155,13 +161,13 @@ fn apply(tree: &mut Tree, id: CgroupId, stat: Stat, conditions: Conditions) {
     let baseline = if node.inherited { stat.counters } else { Counters::default() };
     let gained =
         stat.counters.since(&node.schedule.totals.replace(stat.counters).unwrap_or(baseline));
-    if node.whole {
+    if is_leaf {
         node.cgroup.counters.add_all(&gained);
     }
     let held_before = node.cgroup.detail.map_or(own.held(), |detail| detail.own.held());
     let paging = gained.get(crate::sample::Counter::RefaultedBytes).is_some_and(|bytes| bytes > 0);
     node.schedule.stirred |=
-        (node.whole && paging) || own.held().abs_diff(held_before) >= notable(conditions);
+        (is_leaf && paging) || own.held().abs_diff(held_before) >= notable(conditions);
     node.cgroup.detail = Some(Detail { read_at: conditions.now, own });
 }
 

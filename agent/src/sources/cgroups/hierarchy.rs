@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    sample::{Counter, Counters, Holdings},
+    sample::{Counter, Counters, Holdings, Memory},
     sources::{
         file::{Folder, KeptFile, pages, pick},
         pressure,
@@ -33,6 +33,8 @@ pub struct Hierarchy {
     /// On a hybrid host, the v2 tree. It has PSI under the same paths.
     unified: Option<Folder>,
     freezer: Option<Folder>,
+    cpuacct: Option<Folder>,
+    pids: Option<Folder>,
 }
 
 /// A cgroup's costly files. The figures include its children's.
@@ -59,7 +61,7 @@ impl Hierarchy {
                 .find(|name| name.to_string_lossy().split(',').any(|part| part == controller))?;
             Folder::open(base.join(name)).ok()
         };
-        let freezer = v1("freezer");
+        let (freezer, cpuacct, pids) = (v1("freezer"), v1("cpuacct"), v1("pids"));
         if let Some(main) = v1("memory") {
             return Ok(Self {
                 most_kept_files: main.most_kept_files(),
@@ -68,6 +70,8 @@ impl Hierarchy {
                 io: v1("blkio").or_else(v2),
                 unified: v2(),
                 freezer,
+                cpuacct,
+                pids,
             });
         }
         let main = v2().with_context(|| {
@@ -80,6 +84,8 @@ impl Hierarchy {
             io: v1("blkio"),
             unified: None,
             freezer,
+            cpuacct,
+            pids,
         })
     }
 
@@ -108,10 +114,26 @@ impl Hierarchy {
         limits.filter(|&limit| limit < UNLIMITED).min().map(Bytes)
     }
 
+    /// The kubelet offers swap only on v2.
+    pub fn swap_limit(&self, cgroup: &Path) -> Option<Bytes> {
+        if self.is_v1 { None } else { self.main.number(cgroup.join("memory.swap.max")).map(Bytes) }
+    }
+
     /// On v2 the count includes the children's, living or gone; on v1 it does not.
     pub fn oom_kills(&self, cgroup: &Path) -> Option<u64> {
         let file = if self.is_v1 { "memory.oom_control" } else { "memory.events" };
         pick(&self.main.read(cgroup.join(file)).ok()?, ["oom_kill"])[0]
+    }
+
+    /// `pids.current` and `pids.max`.
+    pub fn pids(&self, cgroup: &Path) -> (Option<u64>, Option<u64>) {
+        let tree = self.pids.as_ref().unwrap_or(&self.main);
+        (tree.number(cgroup.join("pids.current")), tree.number(cgroup.join("pids.max")))
+    }
+
+    pub fn listed_threads(&self, cgroup: &Path) -> Option<u64> {
+        let file = if self.is_v1 { "tasks" } else { "cgroup.threads" };
+        Some(self.main.read(cgroup.join(file)).ok()?.lines().count() as u64)
     }
 
     pub fn is_frozen(&self, freezer_path: &str) -> bool {
@@ -121,10 +143,16 @@ impl Hierarchy {
     }
 
     /// `memory.stat` can flush the whole tree under a global lock: call it on a worker.
-    pub fn stat(&self, cgroup: &Path, with_swap: bool) -> Option<Stat> {
+    pub fn stat(&self, cgroup: &Path, node: &Memory) -> Option<Stat> {
         let text = self.main.read(cgroup.join("memory.stat")).ok()?;
         let mut stat = if self.is_v1 { parse_v1(&text) } else { parse_v2(&text) }?;
-        if with_swap && !self.is_v1 {
+        if self.is_v1 {
+            // v1 does not tell reclaimable kernel memory from the rest. The node's split stands in.
+            let kernel =
+                Bytes(self.main.number(cgroup.join("memory.kmem.usage_in_bytes")).unwrap_or(0));
+            stat.holdings.kernel =
+                kernel * node.holdings.kernel.share_of(node.holdings.kernel + node.shrinkable);
+        } else if node.holdings.swapped > Bytes::ZERO {
             let swapped = self.main.number(cgroup.join("memory.swap.current"));
             stat.holdings.swapped =
                 Bytes(swapped.unwrap_or(0)) - Bytes(pick(&text, ["swapcached"])[0].unwrap_or(0));
@@ -138,8 +166,44 @@ impl Hierarchy {
                 stat.counters.add(counter, stalled.as_micros() as u64);
             }
         }
+        let work = [
+            (Counter::DiskOperations, self.disk_operations(cgroup)),
+            (Counter::CpuTime, self.cpu_micros(cgroup)),
+        ];
+        for (counter, total) in work {
+            total.inspect(|&total| stat.counters.add(counter, total));
+        }
         Some(stat)
     }
+
+    fn disk_operations(&self, cgroup: &Path) -> Option<u64> {
+        let tree = self.io.as_ref().unwrap_or(&self.main);
+        match tree.read(cgroup.join("io.stat")) {
+            Ok(text) => Some(operations(&text)),
+            Err(_) => {
+                pick(&tree.read(cgroup.join("blkio.throttle.io_serviced")).ok()?, ["Total"])[0]
+            }
+        }
+    }
+
+    fn cpu_micros(&self, cgroup: &Path) -> Option<u64> {
+        match &self.cpuacct {
+            Some(tree) => Some(tree.number(cgroup.join("cpuacct.usage"))? / 1000),
+            None => pick(
+                &self.unified.as_ref().unwrap_or(&self.main).read(cgroup.join("cpu.stat")).ok()?,
+                ["usage_usec"],
+            )[0],
+        }
+    }
+}
+
+/// Lines of `io.stat` can lack their values or hold several devices, so only the
+/// keys are looked at.
+fn operations(io_stat: &str) -> u64 {
+    let counts = io_stat
+        .split_ascii_whitespace()
+        .filter_map(|word| word.strip_prefix("rios=").or(word.strip_prefix("wios=")));
+    counts.filter_map(|count| count.parse().ok()).fold(0, u64::saturating_add)
 }
 
 pub fn subfolders(folder: &Path) -> Vec<OsString> {
@@ -180,9 +244,11 @@ fn parse_v1(text: &str) -> Option<Stat> {
             "total_pgmajfault",
         ],
     );
-    // v1 does not tell reclaimable kernel memory from the rest, so none is counted.
+
     let mut holdings = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
     holdings.swapped = Bytes(swapped.unwrap_or(0));
+    holdings.dirty =
+        pick(text, ["total_dirty", "total_writeback"]).into_iter().flatten().map(Bytes).sum();
     Some(Stat { holdings, counters: faults(refaults.or(old_refaults), major_faults) })
 }
 
@@ -209,6 +275,8 @@ fn parse_v2(text: &str) -> Option<Stat> {
     )
     .map(|bytes| Bytes(bytes.unwrap_or(0)));
     let mut holdings = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
+    holdings.dirty =
+        pick(text, ["file_dirty", "file_writeback"]).into_iter().flatten().map(Bytes).sum();
     // The sum `kernel` came with 5.18. It also covers what has no line, such as pipes.
     holdings.kernel =
         sockets + kernel.map_or(slab + stacks + tables + percpu, |all| Bytes(all) - reclaimable);
@@ -270,6 +338,16 @@ mod tests {
         let old = parse_v2(base).unwrap().holdings;
         assert_eq!((old.anon, old.kernel, old.cache), (Bytes(105), Bytes(15), Bytes(65)));
         assert_eq!(parse_v2(&format!("{base}kernel 90\n")).unwrap().holdings.kernel, Bytes(41));
+    }
+
+    #[test]
+    fn odd_io_stat_lines_keep_their_counts() {
+        assert_eq!(
+            operations(
+                "8:0\n8:16 253:0 rbytes=9 rios=2 wios=3\n(unknown) rios=4 cost.vrate=99.5 depth=max\n"
+            ),
+            9
+        );
     }
 
     #[test]

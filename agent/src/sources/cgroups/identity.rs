@@ -33,12 +33,11 @@ pub fn assign(tree: &mut Tree, names: &Names) -> bool {
         let keep = named == *place.workload || knows(&named) < knows(&place.workload);
         let workload = if keep { place.workload.clone() } else { Arc::new(named) };
 
-        let children = node.children.clone();
-        let same = |tree: &Tree, child| tree.nodes[child].cgroup.place.workload == workload;
-        for child in &children {
+        for child in &node.children {
             let below = subtrees[child];
             subtree.has_pods |= below.in_pod || below.has_pods;
-            subtree.has_other_workloads |= below.has_other_workloads || !same(tree, child);
+            subtree.has_other_workloads |=
+                below.has_other_workloads || tree.nodes[child].cgroup.place.workload != workload;
         }
         let role = match subtree {
             Subtree { in_pod: true, .. } if workload.container.is_none() => Role::Pod,
@@ -47,13 +46,8 @@ pub fn assign(tree: &mut Tree, names: &Names) -> bool {
             Subtree { has_other_workloads: true, .. } => Role::Group,
             _ => Role::Plain,
         };
-        for child in &children {
-            if same(tree, child) {
-                tree.node(*child).whole = false;
-            }
-        }
         let node = tree.node(id);
-        node.whole = !subtree.has_other_workloads;
+
         let place = Place { workload, role, ..*node.cgroup.place };
         if place != *node.cgroup.place {
             node.cgroup.place = Arc::new(place);

@@ -7,6 +7,7 @@ mod node;
 mod oom;
 mod owners;
 mod path;
+mod pids;
 mod tree;
 
 use std::{path::Path, sync::Arc};
@@ -17,15 +18,17 @@ use details::Details;
 pub use hierarchy::Hierarchy;
 pub use owners::Owner;
 use owners::Owners;
+pub use path::pod_of;
 use tree::Tree;
 
 use super::{
+    daemons::Daemon,
     names::{NameReader, Names},
     worker::Worker,
 };
 use crate::{
-    sample::{Cgroup, CgroupId, Counter, Counters, Role},
-    units::Uptime,
+    sample::{Cgroup, CgroupId, Counter, Counters, Role, Tasks},
+    units::{Threads, Uptime},
 };
 
 pub struct Cgroups {
@@ -38,6 +41,9 @@ pub struct Cgroups {
     names_problem: Option<String>,
     has_pods: bool,
     node_oom_kills: Option<u64>,
+    /// How many threads the node had when the cgroups' were counted.
+    counted_threads: Option<Threads>,
+    with_daemons: Vec<CgroupId>,
 }
 
 impl Cgroups {
@@ -60,6 +66,8 @@ impl Cgroups {
             names_problem: None,
             has_pods: false,
             node_oom_kills: None,
+            counted_threads: None,
+            with_daemons: Vec::new(),
         })
     }
 
@@ -114,6 +122,39 @@ impl Cgroups {
         let node = self.tree.node(id);
         node.cgroup.counters.add(counter, amount);
         node.schedule.stirred |= amount >= NOTABLE_MICROS && counter != Counter::BlockTime;
+    }
+
+    /// Marks the daemons' cgroups, and takes their delays to charge there.
+    pub fn house(&mut self, daemons: &mut [Daemon], now: Uptime) {
+        for id in self.with_daemons.drain(..) {
+            self.tree.nodes.entry(id).and_modify(|node| node.cgroup.daemon = None);
+        }
+        // Of several daemons in one cgroup, the most delayed stands for it.
+        daemons.sort_by_key(|daemon| std::cmp::Reverse(daemon.run_delay));
+        for daemon in daemons {
+            let (id, delay) = (
+                self.resolve(&Owner::Path(daemon.cgroup.clone()), now),
+                std::mem::take(&mut daemon.run_delay),
+            );
+            if !self.with_daemons.contains(&id) {
+                self.with_daemons.push(id);
+                let cgroup = &mut self.tree.node(id).cgroup;
+                cgroup.daemon = Some(daemon.name.clone());
+                cgroup.counters.add(Counter::RunDelay, delay.as_micros() as u64);
+            }
+        }
+    }
+
+    /// Counts each cgroup's threads, if the node's have moved by enough to matter.
+    pub fn count_tasks(&mut self, node: Tasks) {
+        let Some(((hierarchy, _), limit)) = self.mounted.as_ref().zip(node.limit) else { return };
+        if self
+            .counted_threads
+            .is_none_or(|counted| counted.0.abs_diff(node.threads.0) > limit.0 / 100)
+        {
+            pids::count(&mut self.tree, hierarchy);
+            self.counted_threads = Some(node.threads);
+        }
     }
 
     pub fn is_shared_by_pods(&self, id: CgroupId) -> bool {

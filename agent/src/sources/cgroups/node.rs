@@ -38,9 +38,6 @@ pub struct Node {
     pub inherited: bool,
     /// It has been removed. It stays for one tick, to take its last charges.
     pub gone: bool,
-    /// Its subtree is exactly one workload, so figures that include its children
-    /// can stand for that workload.
-    pub whole: bool,
     pub schedule: Schedule,
     /// The count of OOM kills at the last reading.
     pub oom_kills: Option<u64>,
@@ -84,7 +81,7 @@ impl Node {
             children: Vec::new(),
             inherited,
             gone: false,
-            whole: false,
+
             schedule: Schedule::default(),
             oom_kills: None,
             links: 0,
@@ -135,6 +132,7 @@ impl Node {
         });
         if due {
             self.cgroup.limit = walk.hierarchy.limit(&self.folder);
+            self.cgroup.swap_limit = walk.hierarchy.swap_limit(&self.folder);
             self.limit_read = Some((walk.now, usage));
         }
     }

@@ -36,6 +36,16 @@ pub fn locate(path: &str) -> Location<'_> {
     Location::Plain { unit: unit.unwrap_or(path) }
 }
 
+/// The UID of the pod that a cgroup lies in. From inside a cgroup namespace, the path
+/// may start below `kubepods`.
+pub fn pod_of(path: &str) -> Option<String> {
+    let rooted = path.strip_prefix("/..").map(|rest| format!("/kubepods{rest}"));
+    match locate(rooted.as_deref().unwrap_or(path)) {
+        Location::Pod { uid, .. } => Some(uid),
+        Location::Plain { .. } => None,
+    }
+}
+
 fn pod_uid(name: &str, ancestors: &str) -> Option<String> {
     let uid = match name.strip_suffix(".slice") {
         Some(slice) if slice.contains("kubepods") => slice.rsplit_once("-pod")?.1,

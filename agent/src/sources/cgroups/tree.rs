@@ -55,6 +55,12 @@ impl Tree {
         self.order.iter().map(|id| &self.nodes[id])
     }
 
+    /// Whether the kernel accounts nothing beneath it, so that figures that include
+    /// its children are its own.
+    pub fn is_leaf(&self, node: &Node) -> bool {
+        node.children.iter().all(|child| self.nodes[child].cgroup.usage.is_none())
+    }
+
     /// What a cgroup uses outside its children.
     pub fn own_usage(&self, node: &Node) -> Option<Bytes> {
         let children = node.children.iter().filter_map(|child| self.nodes[child].cgroup.usage);

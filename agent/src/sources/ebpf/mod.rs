@@ -13,11 +13,14 @@ use aya::{
     maps::{Array, MapData},
     programs::RawTracePoint,
 };
-use foreshock_ebpf::{Account, Measure, Span, SpanKey, Total};
+use foreshock_ebpf::{Account, KERNEL_THREAD, Measure, Span, SpanKey, Total};
 use maps::Table;
 use rustc_hash::FxHashMap;
 
-use super::monotonic;
+use super::{
+    monotonic,
+    stuck::{LONG_WAIT, LongWait},
+};
 use crate::sample::CgroupId;
 
 /// An account that has not moved for this many reads leaves the kernel's map.
@@ -57,6 +60,8 @@ pub struct Reading {
     pub gains: Vec<(Account, Total)>,
     /// The age of the oldest request in flight, for each account that has one.
     pub oldest_requests: FxHashMap<Account, Duration>,
+    /// Those of user threads.
+    pub long_waits: Vec<LongWait>,
     pub dropped_updates: u64,
 }
 
@@ -75,8 +80,15 @@ impl Probes {
 
     /// Opens a wait for a thread that blocked before the probes were attached.
     /// Nobody saw why it did.
-    pub fn adopt(&mut self, tid: u32, cgroup: CgroupId, still_waits: impl FnOnce() -> bool) {
-        let account = Account { measure: Measure::WAIT_OTHER, owner: cgroup.0, detail: 0 };
+    pub fn adopt(
+        &mut self,
+        tid: u32,
+        cgroup: CgroupId,
+        is_kernel: bool,
+        still_waits: impl FnOnce() -> bool,
+    ) {
+        let detail = if is_kernel { KERNEL_THREAD } else { 0 };
+        let account = Account { measure: Measure::WAIT_OTHER, owner: cgroup.0, detail };
         let span = Span { account, since_ns: monotonic().as_nanos() as u64, subject: 0 };
         // From the insert on, its wakeup ends the span. It may have come before.
         if self.open.insert_new(SpanKey::wait(tid), span) && !still_waits() {
@@ -102,6 +114,13 @@ impl Probes {
                 let its_turn = (key.0 + self.reads).is_multiple_of(VERIFY_EVERY);
                 if age < DOUBTFUL || !its_turn || self.lasts(key)? {
                     let progress = self.accounts.entry(account).or_default();
+                    if age >= LONG_WAIT && account.detail != KERNEL_THREAD {
+                        reading.long_waits.push(LongWait {
+                            tid: key.0 as u32,
+                            cgroup: CgroupId(account.owner),
+                            age,
+                        });
+                    }
                     progress.seen.nanos += age.as_nanos() as u64;
                     progress.idle_reads = 0;
                 }

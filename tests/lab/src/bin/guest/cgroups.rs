@@ -30,7 +30,7 @@ impl Layout {
             return mount_fs("cgroup2", BASE, "");
         }
         mount_fs("tmpfs", BASE, "")?;
-        for controller in ["memory", "blkio", "freezer"] {
+        for controller in ["memory", "blkio", "freezer", "cpu,cpuacct", "pids"] {
             mount_fs("cgroup", &format!("{BASE}/{controller}"), controller)?;
         }
         fs::write(format!("{BASE}/memory/memory.use_hierarchy"), "1")?;
@@ -45,8 +45,8 @@ impl Layout {
     fn roots(self) -> Vec<PathBuf> {
         let names: &[_] = match self.0 {
             Cgroups::V2 => &[""],
-            Cgroups::V1 => &["memory", "blkio", "freezer"],
-            Cgroups::Hybrid => &["memory", "blkio", "freezer", "unified"],
+            Cgroups::V1 => &["memory", "blkio", "freezer", "cpu,cpuacct", "pids"],
+            Cgroups::Hybrid => &["memory", "blkio", "freezer", "cpu,cpuacct", "pids", "unified"],
         };
         names.iter().map(|name| Path::new(BASE).join(name)).collect()
     }
@@ -101,7 +101,7 @@ impl Layout {
             while let Some(ancestor) = ancestors.pop() {
                 fs::write(
                     Path::new(BASE).join(ancestor).join("cgroup.subtree_control"),
-                    "+memory +io",
+                    "+memory +io +cpu +pids",
                 )?;
             }
         }
@@ -117,6 +117,24 @@ impl Layout {
     pub fn limit(self, path: &str, mib: usize) -> Result<()> {
         let file = if self.0 == Cgroups::V2 { "memory.max" } else { "memory.limit_in_bytes" };
         Ok(fs::write(self.roots()[0].join(path).join(file), (mib * MIB).to_string())?)
+    }
+
+    /// On v2's scale, where the default is 100.
+    pub fn weigh(self, path: &str, weight: u32) -> Result<()> {
+        Ok(match self.0 {
+            Cgroups::V2 => fs::write(format!("{BASE}/{path}/cpu.weight"), weight.to_string()),
+            _ => fs::write(
+                format!("{BASE}/cpu,cpuacct/{path}/cpu.shares"),
+                (weight * 1024 / 100).to_string(),
+            ),
+        }?)
+    }
+
+    pub fn pause(self, path: &str) -> Result<()> {
+        Ok(match self.0 {
+            Cgroups::V2 => fs::write(format!("{BASE}/{path}/cgroup.freeze"), "1"),
+            _ => fs::write(format!("{BASE}/freezer/{path}/freezer.state"), "FROZEN"),
+        }?)
     }
 
     /// A command that runs in the cgroup.

@@ -2,18 +2,25 @@
 //! actor that dies, as a kubelet would.
 
 use std::{
+    os::unix::fs::FileExt,
     process::Child,
     thread::sleep,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use foreshock_lab::plan::{Home, Mishap, Plan, Signal};
-use nix::{sys::time::TimeSpec, time::ClockId};
+use foreshock_lab::plan::{Home, MIB, Mishap, Plan, Signal, Work};
+use nix::{
+    sys::{
+        mman::{MlockAllFlags, mlockall},
+        time::TimeSpec,
+    },
+    time::ClockId,
+};
 
 use crate::{
     cgroups::{Layout, mount_fs},
-    sys, truth, work,
+    peers, sys, truth, work,
 };
 
 /// How long the actors are level before the scenario starts.
@@ -37,7 +44,15 @@ pub fn run(plan: &Plan) -> Result<()> {
     if let Some(mib) = plan.kubepods_limit_mib {
         layout.limit(layout.kubepods(), mib)?;
     }
+    mlockall(MlockAllFlags::MCL_CURRENT)?;
+    prepare(plan, layout)?;
     let _agent = start_agent(plan, layout)?;
+    if plan.peers {
+        peers::start(layout)?;
+    }
+    // Later there may be no PID for it.
+    let told_to_stop = std::thread::spawn(|| std::io::stdin().read_line(&mut String::new()));
+
     let mut cast = Cast { plan, layout, running: plan.actors.iter().map(|_| None).collect() };
     cast.supervise(None)?;
     let early = || plan.actors.iter().filter(|actor| actor.arrives.is_none());
@@ -54,7 +69,13 @@ pub fn run(plan: &Plan) -> Result<()> {
         while let Some((_, mishap)) =
             mishaps.next_if(|(at, _)| *at <= start.elapsed().as_secs_f64())
         {
-            befall(mishap)?;
+            cast.befall(mishap)?;
+        }
+        if told_to_stop.is_finished() {
+            cast.remove_cause();
+            loop {
+                std::thread::park();
+            }
         }
         // In a stall, a restart can fail for want of memory or PIDs.
         if let Err(error) = cast.supervise(Some(start.elapsed())) {
@@ -64,20 +85,34 @@ pub fn run(plan: &Plan) -> Result<()> {
     }
 }
 
-fn befall(mishap: &Mishap) -> Result<()> {
-    match *mishap {
-        Mishap::FreezeVolume => sys::set_frozen("/volume", true),
-        Mishap::ThawVolume => sys::set_frozen("/volume", false),
-        Mishap::StepClock { seconds } => {
-            let clock = ClockId::CLOCK_REALTIME;
-            Ok(clock.set_time(clock.now()? + TimeSpec::new(seconds, 0))?)
-        }
+fn prepare(plan: &Plan, layout: Layout) -> Result<()> {
+    for (name, value) in &plan.sysctls {
+        std::fs::write(format!("/proc/sys/{name}"), value)?;
     }
+    if plan.pods_outweigh_daemons {
+        layout.create("system.slice")?;
+        layout.weigh(layout.kubepods(), 10_000)?;
+        layout.weigh("system.slice", 10)?;
+    }
+    if let Some(mib) = plan.swap_mib {
+        let file = std::fs::File::create("/volume/swap")?;
+        nix::fcntl::posix_fallocate(&file, 0, (mib * MIB) as i64)?;
+        // The header has its version and its last page at 1024, and ends with the magic.
+        file.write_all_at(
+            &[1, (mib * MIB / work::PAGE - 1) as u32].map(u32::to_ne_bytes).concat(),
+            1024,
+        )?;
+        file.write_all_at(b"SWAPSPACE2", work::PAGE as u64 - 10)?;
+        file.sync_all()?;
+        sys::swap_on(c"/volume/swap")?;
+    }
+    Ok(())
 }
 
 /// Returns once the agent answers.
 pub fn start_agent(plan: &Plan, layout: Layout) -> Result<Child> {
-    let cgroup = layout.make(&Home::Service("foreshock".into()), 0, None)?;
+    let home = if plan.pods_outweigh_daemons { Home::Pod } else { Home::Service };
+    let cgroup = layout.make(&home("foreshock".into()), 0, None)?;
     let mut command = layout.command(&cgroup, "/bin/foreshock")?;
     if !plan.truth {
         command.env(
@@ -109,6 +144,31 @@ struct Running {
 }
 
 impl Cast<'_> {
+    fn befall(&self, mishap: &Mishap) -> Result<()> {
+        match mishap {
+            Mishap::FreezeVolume => sys::set_frozen("/volume", true),
+            Mishap::ThawVolume => sys::set_frozen("/volume", false),
+            Mishap::StepClock { seconds } => {
+                let clock = ClockId::CLOCK_REALTIME;
+                Ok(clock.set_time(clock.now()? + TimeSpec::new(*seconds, 0))?)
+            }
+            Mishap::Pause(home) => self.layout.pause(&self.layout.make(home, 0, None)?),
+        }
+    }
+
+    /// Does what an operator would. Not each step applies to each scenario.
+    fn remove_cause(&mut self) {
+        let cast = self.plan.actors.iter().zip(&mut self.running);
+        let troublemakers =
+            cast.filter(|(actor, _)| !matches!(actor.work, Work::Serve | Work::Beat));
+        let mut processes: Vec<_> =
+            troublemakers.filter_map(|(_, running)| Some(running.take()?.process)).collect();
+        processes.iter_mut().for_each(|process| drop(process.kill()));
+        let _ = sys::set_frozen("/volume", false);
+        let _ = std::fs::remove_file(work::TMPFS_FILE);
+        processes.iter_mut().for_each(|process| drop(process.wait()));
+    }
+
     /// `elapsed` counts from the scenario's start.
     fn supervise(&mut self, elapsed: Option<Duration>) -> Result<()> {
         for (index, (actor, running)) in self.plan.actors.iter().zip(&mut self.running).enumerate()

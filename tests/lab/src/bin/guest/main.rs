@@ -2,9 +2,11 @@
 //! and the ground-truth checks.
 
 mod cgroups;
+mod crowd;
 mod init;
 mod jobs;
-#[expect(unsafe_code, reason = "maps files, forks and freezes filesystems")]
+mod peers;
+#[expect(unsafe_code, reason = "maps files, forks, swaps and freezes filesystems")]
 mod sys;
 mod taskstats;
 mod truth;
@@ -33,6 +35,7 @@ fn run() -> Result<()> {
             init::run(&plan)
         }
         ["actor", index] => work::act(&plan.actors[index.parse::<usize>()?]),
+        ["compile"] => crowd::compile(),
         ["job", job] => jobs::run(&serde_json::from_str(job)?),
         _ => bail!("unknown arguments {arguments:?}"),
     }

@@ -19,6 +19,17 @@ pub fn map_file(path: &str) -> Result<Mmap> {
     Ok(unsafe { Mmap::map(&File::open(path)?) }?)
 }
 
+/// Maps a part of a disk that its filesystem does not use.
+pub fn map_disk(path: &str, offset: u64, length: usize) -> Result<Mmap> {
+    // SAFETY: nothing in the guest writes there, and the bytes are only touched.
+    Ok(unsafe { memmap2::MmapOptions::new().offset(offset).len(length).map(&File::open(path)?) }?)
+}
+
+pub fn swap_on(file: &std::ffi::CStr) -> nix::Result<()> {
+    // SAFETY: the path is a valid C string.
+    nix::errno::Errno::result(unsafe { nix::libc::swapon(file.as_ptr(), 0) }).map(drop)
+}
+
 /// Forks a child that exits at once.
 pub fn fork_and_wait() -> nix::Result<()> {
     // SAFETY: the child calls nothing but `_exit`.

@@ -1,21 +1,28 @@
 //! What the actors of a scenario do.
 
 use std::{
+    ffi::CString,
     fs::File,
     hint::black_box,
-    os::unix::fs::{FileExt, OpenOptionsExt},
+    io::Write,
+    os::unix::{
+        fs::{FileExt, OpenOptionsExt},
+        net::UnixDatagram,
+    },
     path::Path,
     thread::sleep,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use foreshock_lab::plan::{Actor, MIB, Signal, Work};
+use foreshock_lab::plan::{Actor, Cold, MIB, Signal, Work};
 use memmap2::{Mmap, MmapMut};
+use nix::sys::resource::{Resource, setrlimit};
 
-use crate::sys;
+use crate::{crowd, sys};
 
 pub const STARTED: &str = "/run/started";
+pub const TMPFS_FILE: &str = "/run/filled";
 pub const PAGE: usize = 4096;
 
 /// Actors work in rounds of this length, as does the stand-in kubelet's beat.
@@ -30,37 +37,114 @@ pub fn is_ready(actor: &Actor) -> bool {
 }
 
 pub fn act(actor: &Actor) -> Result<()> {
+    nix::sys::prctl::set_name(&CString::new(actor.home.name())?)?;
     let hot = (actor.hot_mib > 0)
         .then(|| sys::map_file(&format!("/{}", actor.hot_file())))
         .transpose()?;
     let mut heap = Heap::default();
-    heap.grow_to(actor.heap_mib * MIB)?;
+    heap.resize(actor.heap_mib * MIB)?;
     hot.iter().for_each(touch);
+    let _cold = actor.cold.map(|cold| fill_cache(actor, cold)).transpose()?;
+    let map = if let Work::Crowd { toil, .. } = actor.work { crowd::prepare(toil)? } else { None };
     File::create(ready_file(actor))?;
 
     // Time counts in rounds, so an actor that stalls also slows down.
-    let mut seconds = 0.0;
+    let (mut seconds, mut done, mut sockets) = (0.0, 0, Vec::new());
     loop {
         let round = Instant::now();
         hot.iter().for_each(touch);
+        if actor.heap_is_hot {
+            heap.touch();
+        }
         if seconds > 0.0 || Path::new(STARTED).exists() {
             seconds += ROUND.as_secs_f64();
         }
+        let mut heap_at =
+            |mib: f64| heap.resize(actor.heap_mib * MIB + (mib * MIB as f64) as usize);
+        // The steps that are due by now, at so many a second.
+        let mut steps = |per_second: f64| {
+            let due = (per_second * seconds) as usize;
+            std::mem::replace(&mut done, due)..due
+        };
         match actor.work {
             Work::Serve => {}
             Work::Beat => beat()?,
             Work::Grow { mib_per_second, by_mib } => {
-                let grown =
-                    (mib_per_second * seconds).min(by_mib.map_or(f64::MAX, |mib| mib as f64));
-                heap.grow_to(actor.heap_mib * MIB + (grown * MIB as f64) as usize)?;
+                heap_at((mib_per_second * seconds).min(by_mib.map_or(f64::MAX, |mib| mib as f64)))?
             }
+            Work::Sawtooth { mib_per_second, garbage_mib, period_seconds } => {
+                heap_at(
+                    mib_per_second * seconds + garbage_mib * (seconds / period_seconds).fract(),
+                )?;
+            }
+            Work::FillTmpfs { mib_per_second } => {
+                let mut file = File::options().create(true).append(true).open(TMPFS_FILE)?;
+                steps(mib_per_second * 16.0).try_for_each(|_| file.write_all(&[1; MIB / 16]))?;
+            }
+            Work::FillSlab { mib_per_second } => {
+                for _ in steps(mib_per_second * 4.0) {
+                    sockets.push(full_socket()?);
+                }
+            }
+            Work::StartThreads { per_second } => {
+                // When the PIDs run out it keeps trying, as a leaking program does.
+                steps(per_second).for_each(|_| {
+                    drop(crowd::spawn(|| {
+                        loop {
+                            std::thread::park()
+                        }
+                    }))
+                });
+            }
+            Work::WriteVolume => {
+                let file = |number| format!("/volume/{}-{number}", actor.home.name());
+                steps(1.0)
+                    .map(file)
+                    .try_for_each(|file| crowd::spawn(move || Ok(std::fs::write(file, "data")?)))?;
+            }
+            Work::Stream { mib_per_second } => {
+                let (disk, mut buffer) = (File::open("/dev/vda")?, vec![0; MIB]);
+                steps(mib_per_second).try_for_each(|mib| {
+                    disk.read_exact_at(&mut buffer, crowd::UNUSED + (mib * MIB) as u64)
+                })?;
+            }
+            Work::Exit { after_seconds } if seconds >= after_seconds => return Ok(()),
+            Work::Exit { .. } => {}
+            Work::Crowd { threads, toil } if seconds == ROUND.as_secs_f64() => {
+                for (number, map) in std::iter::repeat_n(map.clone(), threads).enumerate() {
+                    crowd::spawn(move || crowd::toil(toil, number, map.as_deref()))?;
+                }
+            }
+            Work::Crowd { .. } => {}
         }
         sleep(ROUND.saturating_sub(round.elapsed()));
     }
 }
 
-fn touch(map: &Mmap) {
+pub fn touch(map: &Mmap) {
     black_box(map.iter().step_by(PAGE).fold(0, |sum: u8, byte| sum ^ byte));
+}
+
+/// A file of holes fills the cache without the wait for the disk.
+fn fill_cache(actor: &Actor, cold: Cold) -> Result<Option<Mmap>> {
+    let (path, Cold::Read { mib } | Cold::Mapped { mib }) =
+        (format!("/data/{}.cold", actor.home.name()), cold);
+    File::create(&path)?.set_len((mib * MIB) as u64)?;
+    if let Cold::Mapped { .. } = cold {
+        return Ok(Some(sys::map_file(&path).inspect(touch)?));
+    }
+    let (file, mut buffer) = (File::open(path)?, vec![0; MIB]);
+    (0..mib).try_for_each(|mib| file.read_exact_at(&mut buffer, (mib * MIB) as u64))?;
+    Ok(None)
+}
+
+/// It holds about a quarter of a MiB. Messages this small are kept in slab.
+fn full_socket() -> Result<[UnixDatagram; 2]> {
+    setrlimit(Resource::RLIMIT_NOFILE, 100_000, 100_000)?;
+    let (sender, receiver) = UnixDatagram::pair()?;
+    sender.set_nonblocking(true)?;
+    while sender.send(&[1; 3500]).is_ok() {}
+    Ok([sender, receiver])
 }
 
 /// Forks, reads from the root disk and syncs a file, as a kubelet does all day.
@@ -88,7 +172,14 @@ pub struct Heap(Vec<MmapMut>);
 impl Heap {
     const CHUNK: usize = 128 * 1024;
 
-    pub fn grow_to(&mut self, bytes: usize) -> Result<()> {
+    fn touch(&mut self) {
+        self.0
+            .iter_mut()
+            .for_each(|chunk| chunk.iter_mut().step_by(PAGE).for_each(|byte| *byte ^= 1));
+    }
+
+    pub fn resize(&mut self, bytes: usize) -> Result<()> {
+        self.0.truncate(bytes / Self::CHUNK);
         while self.0.len() < bytes / Self::CHUNK {
             let mut chunk = MmapMut::map_anon(Self::CHUNK)?;
             chunk.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);

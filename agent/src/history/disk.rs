@@ -1,0 +1,63 @@
+//! What is remembered of one disk.
+
+use std::time::Duration;
+
+use minicbor::{Decode, Encode};
+
+use super::rates::{Horizon, Rate, Weights};
+use crate::sample::{Disk, Traffic};
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub struct DiskLoad {
+    #[n(0)]
+    pub last: Disk,
+    /// The share of time with a request in flight.
+    #[n(1)]
+    pub busy: Rate,
+    #[n(2)]
+    pub reads: Flow,
+    #[n(3)]
+    pub writes: Flow,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub struct Flow {
+    #[n(0)]
+    pub requests: Rate,
+    /// Seconds of latency a second, which is the length of the queue.
+    #[n(1)]
+    pub queue: Rate,
+    #[n(2)]
+    pub bytes: Rate,
+}
+
+impl DiskLoad {
+    pub(super) fn record(&mut self, disk: &Disk, weights: Weights) {
+        self.busy.record(disk.busy.saturating_sub(self.last.busy).as_secs_f64(), weights);
+        self.reads.record(disk.reads, self.last.reads, weights);
+        self.writes.record(disk.writes, self.last.writes, weights);
+        self.last.clone_from(disk);
+    }
+
+    /// The mean latency of reads or of writes, whichever is worse.
+    pub fn latency(&self) -> Duration {
+        self.reads.latency().max(self.writes.latency())
+    }
+}
+
+impl Flow {
+    fn record(&mut self, now: Option<Traffic>, before: Option<Traffic>, weights: Weights) {
+        let (now, before) = now.zip(before).unwrap_or_default();
+        self.requests.record(now.requests.saturating_sub(before.requests) as f64, weights);
+        self.queue.record(now.time.saturating_sub(before.time).as_secs_f64(), weights);
+        self.bytes.record((now.bytes - before.bytes).0 as f64, weights);
+    }
+
+    fn latency(&self) -> Duration {
+        // With less than a request a second, the mean would rest on old ones.
+        let seconds = self.queue.over(Horizon::Now) / self.requests.over(Horizon::Now).max(1.0);
+        Duration::try_from_secs_f64(seconds).unwrap_or_default()
+    }
+}
