@@ -11,14 +11,14 @@ use serde::Serialize;
 use minicbor::{Decode, Encode};
 
 use crate::{
-    detectors::{Finding, Severity},
+    detectors::{Finding, Kind, Severity},
     units::{Uptime, WallTime},
 };
 
 /// A severity outlasts its last finding by this long, so a 60 s scrape sees it.
 const HOLD: Duration = Duration::from_secs(90);
 
-/// While findings go on one step lower, it lasts for this share of the time that its
+/// While a forecast goes on one step lower, it lasts for this share of the time that its
 /// cause has been seen. A slow or jagged leak crosses a threshold many times, and
 /// each crossing would be a notification.
 const LINGER: f64 = 0.25;
@@ -194,7 +194,10 @@ impl Incident {
             // The forecast is no longer being made, though the warning still stands.
             self.warning.finding.time_to_stall = None;
         }
-        let linger = now.since(self.began).mul_f64(LINGER).max(HOLD);
+        let is_forecast =
+            matches!(self.warning.finding.kind, Kind::MemoryExhaustion | Kind::PidExhaustion);
+        let linger =
+            if is_forecast { now.since(self.began).mul_f64(LINGER).max(HOLD) } else { HOLD };
         let holds = |&severity: &Severity| {
             let lower = Severity::ALL[(severity as usize).saturating_sub(1)];
             self.found_within(lower, HOLD, now) && self.found_within(severity, linger, now)
@@ -222,10 +225,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{
-        detectors::{Contributor, Kind},
-        sample::Workload,
-    };
+    use crate::{detectors::Contributor, sample::Workload};
 
     fn finding(kind: Kind, severity: Severity, culprit: &str) -> Finding {
         Finding {

@@ -6,6 +6,7 @@ mod host;
 mod prometheus;
 mod recording;
 mod sources;
+mod traces;
 mod workloads;
 
 const FORESHOCK: &str = env!("CARGO_BIN_EXE_foreshock");

@@ -53,13 +53,12 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
     if let Some(daemon) = daemon.filter(|_| stolen < STOLEN_FOR_WARNING) {
         let burners =
             || history.parts.iter().map(|part| (part, part.rate(Counter::CpuTime, Horizon::Now)));
-        blame = Blame::of(burners(), 0.0);
-        let (who, cores) = (
-            blame.subject("something outside the known cgroups"),
-            burners().map(|(_, cores)| cores).sum::<f64>(),
-        );
+        let measured: f64 = burners().map(|(_, cores)| cores).sum();
+        let cores = measured.max(history.busy_cpus.unwrap_or(0.0).into());
+        blame = Blame::of(burners(), cores - measured);
+        let who = blame.subject("something outside the known cgroups");
         summary = format!(
-            "{daemon} waits for a CPU {:.0}% of the time, because of {who}; the workloads burn {cores:.1} cores.",
+            "{daemon} waits for a CPU {:.0}% of the time, because of {who}; {cores:.1} CPUs are busy.",
             harmed[0].1 * 100.0
         );
         advice = format!(
@@ -73,4 +72,29 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
             "Check the instance's CPU credits and its host, and move workloads off it.".to_owned();
     }
     Some(blame.into_finding(Kind::CpuStarvation, severity, &harmed, summary, advice))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{sample::Sample, units::Uptime};
+
+    fn after(seconds: u64, steal: f32) -> Option<Finding> {
+        let mut history = History::default();
+        for second in 0..=seconds {
+            history.record(&Sample {
+                at: Uptime::from_secs(second),
+                steal: Some(steal),
+                ..Sample::default()
+            });
+        }
+        detect(&history, &[])
+    }
+
+    #[test]
+    fn steal_counts_once_it_is_high_and_lasts() {
+        assert_eq!((after(4, 0.9), after(60, 0.3)), (None, None));
+        let finding = after(10, 0.9).unwrap();
+        assert_eq!((finding.severity, finding.culprit), (Severity::Critical, None));
+    }
 }

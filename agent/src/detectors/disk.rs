@@ -22,6 +22,7 @@ const VERY_SLOW: Duration = Duration::from_millis(250);
 
 /// Dirty pages that take this long to drain throttle every writer.
 const LONG_DRAIN: Duration = Duration::from_secs(1);
+const MUCH_DIRTY: Bytes = Bytes::mib(32);
 
 /// Shares of time. Being blocked throughout reaches the second after about 6 s.
 const BLOCKED_NOW: f64 = 0.6;
@@ -40,15 +41,17 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
     }
 
     let backlog = backlog(history, disk);
-    let cause = |part: &Part| match backlog {
-        Some(_) => part.own.dirty.0 as f64,
-        None => queue_share(part),
+    let blame = match backlog {
+        Some(_) => Blame::of(history.parts.iter().map(|part| (part, part.own.dirty.0 as f64)), 0.0),
+        None => who_fills_the_queue(history, disk),
     };
-    let blame = Blame::of(history.parts.iter().map(|part| (part, cause(part))), 0.0);
     let is_behind_it = |part: &Part| {
         let is_major =
             |other: &super::Contributor| other.workload == *part.workload() && other.share >= 0.1;
-        blame.culprit.as_ref() == Some(part.workload()) || blame.contributors.iter().any(is_major)
+        blame.culprit.as_ref() == Some(part.workload())
+            || blame.contributors.iter().any(is_major)
+            // On v1 the root owns all writeback, so a writer shows only by its dirty pages.
+            || (is_mostly_writes(disk) && part.dirty.over(Horizon::Lasting) >= MUCH_DIRTY.0 as f64 / 4.0)
     };
     // Whoever fills the queue also waits in it, as the runtime does when it unpacks an image.
     let delayed =
@@ -107,25 +110,64 @@ fn backlog(history: &History, disk: &DiskLoad) -> Option<(Bytes, Duration)> {
     let dirty = history.memory?.holdings.dirty;
     let drain =
         Duration::try_from_secs_f64(dirty.0 as f64 / disk.writes.bytes.over(Horizon::Now)).ok()?;
-    let is_mostly_writes =
-        disk.writes.queue.over(Horizon::Now) > disk.reads.queue.over(Horizon::Now);
-    (is_mostly_writes && drain >= LONG_DRAIN && dirty >= Bytes::mib(32)).then_some((dirty, drain))
+    (is_mostly_writes(disk) && drain >= LONG_DRAIN && dirty >= MUCH_DIRTY).then_some((dirty, drain))
 }
 
-/// Time in the queue where the probes measure it, and otherwise requests.
-fn queue_share(part: &Part) -> f64 {
-    let is_probed = part.cgroup.counters.get(Counter::BlockTime).is_some();
-    part.rate(if is_probed { Counter::BlockTime } else { Counter::DiskOperations }, Horizon::Now)
+fn is_mostly_writes(disk: &DiskLoad) -> bool {
+    disk.writes.queue.over(Horizon::Now) > disk.reads.queue.over(Horizon::Now)
+}
+
+/// By time in the queue where the probes measure it, and otherwise by requests.
+fn who_fills_the_queue(history: &History, disk: &DiskLoad) -> Blame {
+    let requests = disk.reads.requests.over(Horizon::Now) + disk.writes.requests.over(Horizon::Now);
+    // A workload's figures cover all disks. One that does far more than this disk
+    // could is busy elsewhere.
+    let here = || history.parts.iter().filter(|part| completed(part) <= 3.0 * requests);
+    if history.parts.iter().any(is_probed) {
+        return Blame::of(
+            here().map(|part| (part, part.rate(Counter::BlockTime, Horizon::Now))),
+            0.0,
+        );
+    }
+    let counted: f64 = here().map(completed).sum();
+    if counted >= requests * 0.1 {
+        // The root's requests are not counted, and the others are read a little late.
+        return Blame::of(
+            here().map(|part| (part, completed(part))),
+            (requests * 0.7 - counted).max(0.0),
+        );
+    }
+    // Some kernels count no requests on v1 unless a throttle is set. Then a waiting
+    // thread stands for one request, and asynchronous IO is nobody's.
+    let waiting = || here().map(|part| (part, part.rate(Counter::WaitUnknown, Horizon::Now)));
+    let queue = disk.reads.queue.over(Horizon::Now) + disk.writes.queue.over(Horizon::Now);
+    Blame::of(waiting(), (queue - waiting().map(|(_, threads)| threads).sum::<f64>()).max(0.0))
+}
+
+fn is_probed(part: &Part) -> bool {
+    part.cgroup.counters.get(Counter::BlockTime).is_some()
+}
+
+/// Requests a second.
+fn completed(part: &Part) -> f64 {
+    part.rate(
+        if is_probed(part) { Counter::BlockRequests } else { Counter::DiskOperations },
+        Horizon::Now,
+    )
 }
 
 fn is_delayed(part: &Part) -> bool {
-    let (time, requests) = (
-        part.rate(Counter::BlockTime, Horizon::Now),
-        part.rate(Counter::BlockRequests, Horizon::Now),
-    );
+    let in_queue = part.rate(Counter::BlockTime, Horizon::Now);
     // Such as etcd, which is always waiting for some sync on a healthy disk of its own.
-    let is_served_well = requests >= 20.0 && time / requests < SLOW.as_secs_f64() / 4.0;
+    let is_served_well =
+        completed(part) >= 20.0 && in_queue / completed(part) < SLOW.as_secs_f64() / 4.0;
+    // Such as a thread on a dead NFS mount.
+    let waits_elsewhere = is_probed(part)
+        && part.rate(Counter::BlockTime, Horizon::Lasting)
+            + part.rate(Counter::WaitIo, Horizon::Lasting)
+            < 0.02;
     part.blocked.over(Horizon::Now) >= BLOCKED_NOW
         && part.blocked.over(Horizon::Lasting) >= BLOCKED_LASTING
         && !is_served_well
+        && !waits_elsewhere
 }

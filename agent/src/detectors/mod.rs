@@ -164,7 +164,7 @@ pub struct Victim {
     #[serde(flatten)]
     #[cbor(n(0), with = "crate::cbor::arc")]
     pub workload: Arc<Workload>,
-    /// Seconds stalled per second, summed over its threads.
+    /// The share of time that it is stalled. For `tasks_stuck`, its stuck threads.
     #[n(1)]
     pub stalled: f64,
     /// For `tasks_stuck`: the kernel function that its oldest wait is in.

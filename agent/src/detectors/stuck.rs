@@ -4,16 +4,34 @@
 use std::time::Duration;
 
 use super::{Finding, Kind, Severity, Victim, blame::LISTED, memory::thrash};
-use crate::{history::History, units::Roughly};
+use crate::{
+    history::{History, Horizon},
+    sample::Stuck,
+    units::Roughly,
+};
 
-/// A snapshot freezes a filesystem for a few seconds, and VSS allows it ten.
+/// A snapshot freezes a filesystem for a few seconds.
 const STUCK: Duration = Duration::from_secs(20);
+
+/// Syncing gigabytes to a working disk is one long wait too. This is when the
+/// kernel's own hung-task check speaks up.
+const LONGEST_SYNC: Duration = Duration::from_secs(120);
+
+const UNKNOWN_CAUSE: &str = "Find the volume that the victims share, and bring its server or device back. They cannot be killed until it answers.";
 
 pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
     let parts = history.parts.iter().filter_map(|part| Some((part, part.cgroup.stuck.as_deref()?)));
     let mut stuck: Vec<_> = parts.collect();
     stuck.sort_by_key(|(_, stuck)| std::cmp::Reverse(stuck.oldest));
-    let &(first, oldest) = stuck.first().filter(|(_, stuck)| stuck.oldest >= STUCK)?;
+    let is_flushing = history.disks.iter().any(|disk| {
+        disk.busy.over(Horizon::Lasting) >= 0.5 && disk.writes.bytes.over(Horizon::Now) >= 1e6
+    });
+    let is_stuck = |wait: &Stuck| {
+        let may_be_a_sync =
+            is_flushing && advice(wait.site.as_deref().unwrap_or_default()) == UNKNOWN_CAUSE;
+        wait.oldest >= if may_be_a_sync { LONGEST_SYNC } else { STUCK }
+    };
+    let &(first, oldest) = stuck.iter().find(|(_, wait)| is_stuck(wait))?;
     let is_slow_disk = |finding: &Finding| {
         finding.severity > Severity::Info && finding.kind.is_akin_to(Kind::IoSaturation)
     };
@@ -22,7 +40,7 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
     }
 
     let daemon =
-        stuck.iter().filter(|(_, stuck)| stuck.oldest >= STUCK).find_map(|(part, _)| part.daemon());
+        stuck.iter().filter(|(_, wait)| is_stuck(wait)).find_map(|(part, _)| part.daemon());
     let threads = stuck.iter().fold(0, |sum: u64, (_, stuck)| sum.saturating_add(stuck.threads.0));
     let site = oldest.site.as_ref().map(|site| format!(" in {site}")).unwrap_or_default();
     let among = daemon.map(|name| format!(", {name} among them")).unwrap_or_default();
@@ -59,6 +77,6 @@ fn advice(site: &str) -> &'static str {
     } else if ["percpu_rwsem", "sb_start"].iter().any(|name| site.contains(name)) {
         "A filesystem is probably frozen: finish or cancel its snapshot, or thaw it with fsfreeze --unfreeze."
     } else {
-        "Find the volume that the victims share, and bring its server or device back. They cannot be killed until it answers."
+        UNKNOWN_CAUSE
     }
 }

@@ -53,6 +53,8 @@ pub struct History {
     /// The share of CPU time that the hypervisor takes.
     #[cbor(n(9), default)]
     pub steal: Rate,
+    #[n(10)]
+    pub busy_cpus: Option<f32>,
 }
 
 impl History {
@@ -74,7 +76,7 @@ impl History {
             weights,
         );
         self.record_disks(sample, weights);
-        self.tasks = sample.tasks;
+        (self.tasks, self.busy_cpus) = (sample.tasks, sample.busy_cpus);
         if let Some(Tasks { threads, .. }) = sample.tasks {
             self.threads
                 .get_or_insert_with(|| Series::flat(sample.at, threads))

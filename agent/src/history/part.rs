@@ -67,6 +67,9 @@ pub struct Part {
     /// As `proven_cold`, for mapped cache.
     #[cbor(n(12), default)]
     pub(super) proven_cold_mapped: Bytes,
+    /// Its dirty bytes, smoothed.
+    #[cbor(n(13), default)]
+    pub dirty: Rate,
 
     // The rest follows from the last sample.
     /// What the counters gained in it.
@@ -135,6 +138,9 @@ impl Part {
         let between_readings = read_at(cgroup).since(read_at(&self.cgroup));
         let reading_is_old = now.since(read_at(cgroup)) > READING_LASTS;
         self.cgroup.clone_from(cgroup);
+        if self.own.dirty > Bytes::ZERO || !self.dirty.is_zero() {
+            self.dirty.record(self.own.dirty.0 as f64 * weights.elapsed.as_secs_f64(), weights);
+        }
         if self.gained.is_zero() && self.is_idle() {
             return;
         }
@@ -215,6 +221,12 @@ impl Part {
                 self.established = true;
                 self.start_up = was_born_in_sight.then_some((now, peak));
                 *held = Series::flat(now, peak);
+                // A pod can be level in memory while it leaks threads.
+                if let Some(threads) = self.threads.as_mut().filter(|threads| {
+                    threads.latest() <= threads.recent_peak(LEVEL_SECONDS / 2..LEVEL_SECONDS)
+                }) {
+                    *threads = Series::flat(now, threads.latest());
+                }
             }
         }
     }

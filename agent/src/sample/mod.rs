@@ -45,6 +45,9 @@ pub struct Sample {
     /// The share of CPU time that the hypervisor took, over the last few seconds.
     #[n(9)]
     pub steal: Option<f32>,
+    /// How many CPUs were at work, over the same time.
+    #[n(10)]
+    pub busy_cpus: Option<f32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]

@@ -18,7 +18,7 @@ use super::{
 const SEARCH_INTERVAL: Duration = Duration::from_secs(20);
 
 /// Reading every daemon's threads is worth it only while the CPUs are contended,
-/// and for this long after.
+/// and for this long after. Otherwise only the first thread is read.
 const CONTENTION_LASTS: Duration = Duration::from_secs(10);
 
 /// In a pod, these are some tenant's copy and not the node's.
@@ -31,7 +31,7 @@ pub struct Daemon {
     pub cgroup: Arc<str>,
     /// Since the last call, for its most delayed thread.
     pub run_delay: Duration,
-    pid: u32,
+    pub pid: u32,
 }
 
 pub struct DaemonReader {
@@ -72,13 +72,20 @@ impl DaemonReader {
         let (elapsed, before) =
             (now - std::mem::replace(&mut self.read_at, now), std::mem::take(&mut self.threads));
         let mut daemons = self.daemons.clone();
-        if self.contended_at.is_some_and(|at| now - at < CONTENTION_LASTS) {
-            for daemon in &mut daemons {
-                let threads = Thread::of(&self.proc, daemon.pid).into_iter();
-                let delays = threads.filter_map(|thread| {
-                    self.delay(thread, before.get(&thread.tid).copied(), elapsed)
-                });
-                daemon.run_delay = delays.max().unwrap_or_default();
+        let reads_all = self.contended_at.is_some_and(|at| now - at < CONTENTION_LASTS);
+        for daemon in &mut daemons {
+            let threads = if reads_all {
+                Thread::of(&self.proc, daemon.pid)
+            } else {
+                vec![Thread::main(daemon.pid)]
+            }
+            .into_iter();
+            let delays = threads
+                .filter_map(|thread| self.delay(thread, before.get(&thread.tid).copied(), elapsed));
+            daemon.run_delay = delays.max().unwrap_or_default();
+            // Daemons can starve on their reserved CPUs while the others idle.
+            if daemon.run_delay > elapsed / 10 {
+                self.contended_at = Some(now);
             }
         }
         daemons
@@ -89,10 +96,15 @@ impl DaemonReader {
         if pid != 1 && name != "etcd" && !ON_THE_HOST.contains(&name.as_str()) {
             return None;
         }
+        // One with a PID in a second namespace is in a container, such as a CI job's.
+        let status = self.proc.read(format!("{pid}/status")).ok()?;
+        let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
+        let is_nested = pids.split_ascii_whitespace().count() > 1;
         let membership = self.proc.read(format!("{pid}/cgroup")).ok()?;
         let cgroup = path_under(&membership, self.controller).unwrap_or("/");
         // The cluster's etcd is a static pod, which has a hash in place of a UID.
-        let is_the_nodes = pod_of(cgroup).is_none_or(|uid| name == "etcd" && !uid.contains('-'));
+        let is_the_nodes =
+            pod_of(cgroup).map_or(!is_nested, |uid| name == "etcd" && !uid.contains('-'));
         is_the_nodes.then(|| Daemon { name, cgroup: cgroup.into(), run_delay: Duration::ZERO, pid })
     }
 

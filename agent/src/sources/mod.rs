@@ -119,8 +119,11 @@ impl Sources {
         let reclaiming = paging.reclaimed != before.reclaimed;
 
         // Stalls come first, so that the tree and the disks hold all who had one.
-        let measured =
-            self.stalls.measure(reclaiming || self.disks.is_slow || self.tasks.load_is_rising, at);
+        let measured = self.stalls.measure(
+            reclaiming || self.disks.is_slow || self.tasks.load_is_rising,
+            &self.daemons,
+            at,
+        );
         let dropped_updates = measured.dropped_updates();
         if let Some(daemons) = self.daemon_reader.call(|| Some(self.tasks.is_contended)) {
             self.daemons = daemons;
@@ -168,6 +171,7 @@ impl Sources {
             sources: states.0,
             dropped_updates,
             steal: self.tasks.steal,
+            busy_cpus: self.tasks.busy_cpus,
         }
     }
 }

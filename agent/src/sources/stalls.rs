@@ -9,11 +9,12 @@ use rustc_hash::FxHashMap;
 
 use super::{
     cgroups::{Cgroups, Hierarchy, Owner},
+    daemons::Daemon,
     disks::Disks,
     ebpf::{Probes, Reading},
     file::Folder,
     stuck::{LONG_WAIT, LongWait, StuckThreads},
-    threads::{Blocked, Sweep, hides_threads, shows_host_pids},
+    threads::{Blocked, Job, Sweep, hides_threads, shows_host_pids},
     worker::Worker,
 };
 use crate::{
@@ -32,7 +33,7 @@ pub struct Stalls {
     proc: Arc<Folder>,
     probes: Option<Probes>,
     probes_problem: Option<String>,
-    sweep: Worker<Duration, Vec<Blocked>>,
+    sweep: Worker<Job, Vec<Blocked>>,
     hides_threads: bool,
     stuck: StuckThreads,
     /// With probes, one whole sweep finds the threads that were blocked before them.
@@ -84,7 +85,7 @@ impl Stalls {
             proc,
             probes: probes.ok(),
             probes_problem,
-            sweep: Worker::spawn("threads", move |budget| sweep.run(budget))?,
+            sweep: Worker::spawn("threads", move |job| sweep.run(job))?,
 
             last_look: None,
             saw_blocked: false,
@@ -117,14 +118,18 @@ impl Stalls {
     }
 
     /// `suspicious` says that the node as a whole shows signs of stalls.
-    pub fn measure(&mut self, suspicious: bool, now: Uptime) -> Measured {
+    pub fn measure(&mut self, suspicious: bool, daemons: &[Daemon], now: Uptime) -> Measured {
         let budget = match self.probes {
             Some(_) => Duration::MAX,
             None if suspicious || self.saw_blocked => ALERT_SWEEP,
             None => CALM_SWEEP,
         };
+        let daemons =
+            daemons.iter().filter(|_| budget == ALERT_SWEEP).map(|daemon| daemon.pid).collect();
         let (mut blocked, mut look) = (Vec::new(), Duration::ZERO);
-        if let Some(answer) = self.sweep.call(|| self.wants_sweep.then_some(budget)) {
+        if let Some(answer) =
+            self.sweep.call(|| self.wants_sweep.then_some(Job { budget, daemons }))
+        {
             self.wants_sweep = self.probes.is_none();
             blocked = answer;
             look = now.since(self.last_look.replace(now).unwrap_or(now)).min(LONGEST_LOOK);

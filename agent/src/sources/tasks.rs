@@ -16,8 +16,9 @@ const STAT_INTERVAL: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub struct TaskReader {
-    /// When `/proc/stat` was read, and its stolen and its total ticks.
-    ticks: Option<(Uptime, u64, u64)>,
+    /// When `/proc/stat` was read, and its first eight sums.
+    ticks: Option<(Uptime, Vec<u64>)>,
+    pub busy_cpus: Option<f32>,
     cpus: usize,
     pub steal: Option<f32>,
     /// More threads can run than there are CPUs.
@@ -29,7 +30,7 @@ pub struct TaskReader {
 
 impl TaskReader {
     pub fn read(&mut self, proc: &Folder, now: Uptime) -> Result<Tasks> {
-        if self.ticks.is_none_or(|(at, ..)| now.since(at) >= STAT_INTERVAL) {
+        if self.ticks.as_ref().is_none_or(|(at, _)| now.since(*at) >= STAT_INTERVAL) {
             self.read_stat(&proc.read("stat").unwrap_or_default(), now);
         }
         let load = LoadAverage::from_read(proc.read("loadavg")?.as_bytes())?;
@@ -48,15 +49,23 @@ impl TaskReader {
         let words = lines.next().unwrap_or_default().split_ascii_whitespace().skip(1).take(8);
         let ticks: Vec<u64> = words.filter_map(|word| word.parse().ok()).collect();
         self.cpus = lines.count();
-        let total = ticks.iter().fold(0, |sum: u64, ticks| sum.saturating_add(*ticks));
-        let before = self.ticks.replace((now, ticks.get(7).copied().unwrap_or(0), total));
-        // Steal can go backwards after a live migration.
-        self.steal =
-            ticks.get(7).zip(before).and_then(|(stolen, (_, stolen_before, total_before))| {
-                let (stolen, total) =
-                    (stolen.checked_sub(stolen_before)?, total.checked_sub(total_before)?);
-                (total > 0 && stolen <= total).then(|| stolen as f32 / total as f32)
-            });
+        let before =
+            self.ticks.replace((now, ticks.clone())).map(|(_, before)| before).unwrap_or_default();
+        // Steal and iowait can go backwards.
+        let gains: Vec<_> = ticks
+            .iter()
+            .zip(before)
+            .map(|(now, before)| now.checked_sub(before).map(|gain| gain as f32))
+            .collect();
+        let total: f32 = gains.iter().flatten().sum();
+        let share = |field: usize| {
+            gains.get(field).copied().flatten().filter(|_| total > 0.0).map(|gain| gain / total)
+        };
+        let [idle, iowait, steal] = [3, 4, 7].map(share);
+        self.busy_cpus = idle.map(|idle| {
+            (1.0 - idle - iowait.unwrap_or(0.0) - steal.unwrap_or(0.0)) * self.cpus as f32
+        });
+        self.steal = steal;
     }
 }
 

@@ -20,6 +20,9 @@ use super::{
 /// How long a thread stays watched after it was last seen in D state.
 const WATCH: Duration = Duration::from_secs(30);
 
+/// Enough for some thousands of threads, and well within a tick.
+const WATCHED_BUDGET: Duration = Duration::from_millis(50);
+
 /// The sweep reads this many threads a tick, however slow the machine is.
 const LEAST_THREADS: usize = 64;
 
@@ -39,6 +42,10 @@ impl Thread {
         // The name comes first, but the kernel escapes any newline in it.
         let status = proc.read(self.file("status")).ok()?;
         status.split_once("\nState:\t")?.1.starts_with(state).then_some(status)
+    }
+
+    pub fn main(pid: u32) -> Self {
+        Self { pid, tid: pid }
     }
 
     pub fn of(proc: &Folder, pid: u32) -> Vec<Self> {
@@ -63,6 +70,13 @@ pub struct Blocked {
     pub waited: Duration,
 }
 
+pub struct Job {
+    /// For finding threads that are not yet watched.
+    pub budget: Duration,
+    /// Processes to look at first.
+    pub daemons: Vec<u32>,
+}
+
 pub struct Sweep {
     proc: Arc<Folder>,
     hierarchy: Option<Arc<Hierarchy>>,
@@ -72,6 +86,8 @@ pub struct Sweep {
 }
 
 struct Watched {
+    checked: Instant,
+    blocked: Option<Blocked>,
     last_blocked: Instant,
     /// How often it had gone to sleep, and since when that count has stood.
     sleeps: (Option<u64>, Instant),
@@ -90,12 +106,25 @@ impl Sweep {
         }
     }
 
-    /// The threads that are in D state now, as far as `budget` lets it look.
-    pub fn run(&mut self, budget: Duration) -> Vec<Blocked> {
-        let mut blocked = Vec::new();
+    /// The threads that are in D state, as far as the job lets it look.
+    pub fn run(&mut self, Job { budget, daemons }: Job) -> Vec<Blocked> {
+        let begun = Instant::now();
         self.watched.retain(|_, watched| watched.last_blocked.elapsed() < WATCH);
-        for thread in self.watched.keys().copied().collect::<Vec<_>>() {
-            blocked.extend(self.check(thread));
+        for thread in
+            daemons.into_iter().flat_map(|pid| Thread::of(&self.proc, pid)).collect::<Vec<_>>()
+        {
+            self.check(thread);
+        }
+        // With too many to read, the rest are taken to be as they last were.
+        let mut due: Vec<_> = self
+            .watched
+            .iter()
+            .map(|(thread, watched)| (watched.checked, *thread))
+            .filter(|(at, _)| *at < begun)
+            .collect();
+        due.sort_unstable();
+        for (_, thread) in due.into_iter().take_while(|_| begun.elapsed() < WATCHED_BUDGET) {
+            self.check(thread);
         }
 
         let started = Instant::now();
@@ -108,10 +137,10 @@ impl Sweep {
             }
             let Some(thread) = self.next_thread() else { break };
             if !self.watched.contains_key(&thread) {
-                blocked.extend(self.check(thread));
+                self.check(thread);
             }
         }
-        blocked
+        self.watched.values().filter_map(|watched| watched.blocked.clone()).collect()
     }
 
     fn next_thread(&mut self) -> Option<Thread> {
@@ -122,7 +151,14 @@ impl Sweep {
         self.threads.pop()
     }
 
-    fn check(&mut self, thread: Thread) -> Option<Blocked> {
+    fn check(&mut self, thread: Thread) {
+        let blocked = self.look_at(thread);
+        if let Some(watched) = self.watched.get_mut(&thread) {
+            (watched.checked, watched.blocked) = (Instant::now(), blocked);
+        }
+    }
+
+    fn look_at(&mut self, thread: Thread) -> Option<Blocked> {
         let status = thread.status_if(&self.proc, 'D')?;
         let [sleeps, size] = pick(&status, ["voluntary_ctxt_switches", "VmSize"]);
         let hierarchy = self.hierarchy.as_deref();
@@ -130,6 +166,8 @@ impl Sweep {
             let membership = self.proc.read(thread.file("cgroup")).unwrap_or_default();
             let controller = hierarchy.map_or("", Hierarchy::controller);
             Watched {
+                checked: Instant::now(),
+                blocked: None,
                 last_blocked: Instant::now(),
                 sleeps: (sleeps, Instant::now()),
                 cgroup: path_under(&membership, controller).unwrap_or("/").into(),

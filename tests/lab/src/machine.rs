@@ -126,7 +126,7 @@ impl Image {
             .args(["-accel", "tcg", "-m", "768", "-smp", "2", "-nodefaults", "-no-reboot"])
             .args(["-display", "none", "-serial", "stdio", "-initrd", "initramfs", "-kernel"])
             .arg(&self.kernel)
-            .args(["-append", &format!("console=ttyS0 loglevel=2 panic=-1 delayacct {psi}")])
+            .args(["-append", &format!("console=ttyS0 loglevel=2 panic=-1 no_timer_check delayacct {psi}")])
             .args([
                 "-drive",
                 &drive("root.img", "throttling.iops-total=300,throttling.bps-total=62914560"),

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Guests that boot together would compete for the host's CPUs.
-const BETWEEN_BOOTS: Duration = Duration::from_secs(17);
+const BETWEEN_BOOTS: Duration = Duration::from_secs(23);
 
 #[derive(Clone)]
 pub struct Run {

@@ -12,7 +12,7 @@ use super::{
     tree::Tree,
 };
 use crate::{
-    sample::{CgroupId, Counters, Detail, Holdings, Memory},
+    sample::{CgroupId, Counters, Detail, Holdings, Memory, Role},
     sources::worker::Worker,
     units::{Bytes, Uptime},
 };
@@ -106,8 +106,12 @@ fn choose(tree: &mut Tree, conditions: Conditions) -> Vec<Request> {
         .filter(|node| node.cgroup.place.depth > 0 && !node.gone)
         .filter_map(|node| {
             let usage = tree.own_usage(node).unwrap_or_default();
-            let urgency =
-                urgency(node, usage, conditions.is_contended && tree.is_leaf(node), conditions);
+            let urgency = urgency(
+                node,
+                usage,
+                conditions.is_contended && tree.is_leaf(node) && !is_sandbox(node),
+                conditions,
+            );
             (urgency >= 1.0).then_some((urgency, node.cgroup.place.id, usage))
         })
         .collect();
@@ -127,6 +131,9 @@ fn choose(tree: &mut Tree, conditions: Conditions) -> Vec<Request> {
 /// 1 or more means due.
 fn urgency(node: &Node, usage: Bytes, is_suspect: bool, conditions: Conditions) -> f64 {
     let Some((asked_at, usage_then)) = node.schedule.asked else { return f64::INFINITY };
+    if is_suspect && node.cgroup.daemon.is_some() {
+        return f64::MAX;
+    }
     let step = notable(conditions);
     let at_limit = node.cgroup.limit.is_some_and(|limit| node.cgroup.usage > Some(limit * 0.95));
     let interval = match (node.schedule.stirred, conditions.reclaiming || at_limit) {
@@ -141,6 +148,10 @@ fn urgency(node: &Node, usage: Bytes, is_suspect: bool, conditions: Conditions) 
     };
     conditions.now.since(asked_at).div_duration_f64(interval)
         + usage.abs_diff(usage_then).share_of(step)
+}
+
+fn is_sandbox(node: &Node) -> bool {
+    node.cgroup.place.role == Role::Pod && node.cgroup.usage < Some(Bytes::mib(1))
 }
 
 /// The least change of memory that matters on a node of this size.

@@ -80,17 +80,21 @@ impl Cgroups {
     ) {
         let buried = self.tree.bury();
         self.owners.forget(&buried, now);
-        let strangers: Vec<_> =
-            owners.filter(|owner| self.owners.get(&self.tree, owner, now).is_none()).collect();
+        let owners: Vec<_> = owners.collect();
+        let has_strangers = !self.owners.strangers(&self.tree, &owners, now).is_empty();
         let killed = std::mem::replace(&mut self.node_oom_kills, node_oom_kills) != node_oom_kills;
 
         let mut changed = !buried.is_empty();
         if let Some((hierarchy, _)) = &self.mounted {
-            changed |= self.tree.refresh(hierarchy, now, killed || !strangers.is_empty());
+            changed |= self.tree.refresh(hierarchy, now, killed || has_strangers);
             if changed || killed {
                 oom::count(&mut self.tree, hierarchy, killed);
             }
         }
+        if changed {
+            self.owners.retry_paths(self.tree.root);
+        }
+        let strangers = self.owners.strangers(&self.tree, &owners, now);
         if !strangers.is_empty() {
             let io = self.mounted.as_ref().and_then(|(hierarchy, _)| hierarchy.io.as_ref());
             self.owners.search(&self.tree, io, strangers, now);

@@ -41,6 +41,10 @@ impl Owners {
         Some(*id)
     }
 
+    pub fn strangers(&mut self, tree: &Tree, owners: &[Owner], now: Uptime) -> Vec<Owner> {
+        owners.iter().filter(|owner| self.get(tree, owner, now).is_none()).cloned().collect()
+    }
+
     /// Looks for owners in a tree that has just been refreshed. What cannot be
     /// found came and went between two ticks, and is charged to the root.
     pub fn search(&mut self, tree: &Tree, io: Option<&Folder>, strangers: Vec<Owner>, now: Uptime) {
@@ -68,6 +72,13 @@ impl Owners {
             };
             self.known.insert(owner, (found.copied().unwrap_or(tree.root), now));
         }
+    }
+
+    /// A path that was not found may have come into being.
+    pub fn retry_paths(&mut self, root: CgroupId) {
+        self.known.retain(|owner, (id, _)| {
+            *id != root || !matches!(owner, Owner::Path(path) if &**path != "/")
+        });
     }
 
     /// A dead cgroup can still own writeback, so its parent inherits its charges.
