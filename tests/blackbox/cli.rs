@@ -58,7 +58,11 @@ fn sigterm_exits_cleanly_and_a_missing_source_was_logged_once() {
     let host = Host::v1();
     let mut command = Command::new(FORESHOCK);
     let agent = Agent::start(
-        command.arg("run").env("FORESHOCK_NO_EBPF", "1").env("FORESHOCK_HOST_ROOT", host.path("")),
+        command
+            .arg("run")
+            .env("FORESHOCK_NO_EBPF", "1")
+            .env("FORESHOCK_RECORD_DIR", "")
+            .env("FORESHOCK_HOST_ROOT", host.path("")),
     );
     assert_eq!(agent.get("/healthz"), "ok\n");
     host.write("proc/loadavg", "0.10 0.20 0.30 1/400 4000\n");

@@ -35,6 +35,10 @@ pub fn replay(path: &Path) -> Result<Timeline> {
                 timeline.note(happening, &name)
             })
         });
+        ensure!(
+            !timeline.is_overfull(),
+            "{name} holds more warnings or breaks than a replay can list; replay fewer files at a time"
+        );
         if let Err(error) = played {
             timeline.skipped.push(Skipped {
                 file: name,

@@ -6,7 +6,7 @@ mod run;
 
 use std::process::ExitCode;
 
-use clap::{Parser, error::ErrorKind};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, error::ErrorKind};
 
 /// Warns before a Linux or Kubernetes node locks up, and names the workload.
 #[derive(Parser)]
@@ -18,8 +18,19 @@ enum Command {
     Replay(replay::Options),
 }
 
+/// A unit file or a pod spec leaves a variable empty to mean that it is not set.
+fn parse() -> Result<Command, clap::Error> {
+    let is_empty = |flag: &Arg| {
+        flag.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty())
+    };
+    let command = Command::command().mut_subcommands(|command| {
+        command.mut_args(|flag| if is_empty(&flag) { flag.env(None) } else { flag })
+    });
+    Command::from_arg_matches(&command.try_get_matches()?)
+}
+
 pub fn main() -> ExitCode {
-    let command = match Command::try_parse() {
+    let command = match parse() {
         Ok(command) => command,
         Err(error)
             if !error.use_stderr()

@@ -85,6 +85,7 @@ mod tests {
             history.record(&Sample {
                 at: Uptime::from_secs(second),
                 steal: Some(steal),
+                cgroups: vec![Default::default()],
                 ..Sample::default()
             });
         }

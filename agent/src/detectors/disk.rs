@@ -20,13 +20,13 @@ const SLOW: Duration = Duration::from_millis(100);
 /// A daemon's work is a few requests in a row, so at this latency it is a second late.
 const VERY_SLOW: Duration = Duration::from_millis(250);
 
-/// Dirty pages that take this long to drain throttle every writer.
-const LONG_DRAIN: Duration = Duration::from_secs(1);
+/// Dirty pages that take this long to drain hold up every sync.
+const LONG_DRAIN: Duration = Duration::from_millis(500);
 const MUCH_DIRTY: Bytes = Bytes::mib(32);
 
-/// Shares of time. Being blocked throughout reaches the second after about 6 s.
+/// Shares of time. Being blocked throughout reaches the second after about 5 s.
 const BLOCKED_NOW: f64 = 0.6;
-const BLOCKED_LASTING: f64 = 0.3;
+const BLOCKED_LASTING: f64 = 0.25;
 
 const MANY: usize = 3;
 
@@ -107,7 +107,10 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
 
 /// What is dirty and how long it takes to drain, if that is what fills the queue.
 fn backlog(history: &History, disk: &DiskLoad) -> Option<(Bytes, Duration)> {
-    let dirty = history.memory?.holdings.dirty;
+    // Throttling holds the backlog near its limit, from where it swings widely.
+    let lasting =
+        history.parts.iter().map(|part| Bytes(part.dirty.over(Horizon::Lasting) as u64)).sum();
+    let dirty = history.memory?.holdings.dirty.max(lasting);
     let drain =
         Duration::try_from_secs_f64(dirty.0 as f64 / disk.writes.bytes.over(Horizon::Now)).ok()?;
     (is_mostly_writes(disk) && drain >= LONG_DRAIN && dirty >= MUCH_DIRTY).then_some((dirty, drain))

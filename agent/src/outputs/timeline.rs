@@ -10,6 +10,9 @@ use crate::{
     units::WallTime,
 };
 
+/// Some ten thousand warnings. Compression lets a small file claim far more.
+const HEAVIEST: usize = 32 << 20;
+
 #[derive(Default, Serialize)]
 pub struct Timeline {
     pub samples: u64,
@@ -21,6 +24,9 @@ pub struct Timeline {
     recorded_warnings: Vec<Moment>,
     breaks: Vec<Break>,
     pub skipped: Vec<Skipped>,
+    /// Roughly how many bytes the lists take.
+    #[serde(skip)]
+    weight: usize,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -70,7 +76,16 @@ fn change_or_open<S: serde::Serializer>(
 }
 
 impl Timeline {
+    /// Whether it has had to leave things out.
+    pub fn is_overfull(&self) -> bool {
+        self.weight > HEAVIEST
+    }
+
     pub fn note(&mut self, happening: Happening, file: &str) {
+        self.weight += weight(&happening);
+        if self.is_overfull() {
+            return;
+        }
         let (sample, after) = (self.samples, self.last_sample_at);
         let mut pause =
             |cause, previous_boot| self.breaks.push(Break { sample, after, cause, previous_boot });
@@ -110,6 +125,19 @@ impl Timeline {
                 }),
             },
         }
+    }
+}
+
+fn weight(happening: &Happening) -> usize {
+    const ITEM: usize = 512;
+    let of = |warning: &Warning| ITEM + minicbor::to_vec(warning).map_or(0, |bytes| bytes.len());
+    match happening {
+        Happening::Sample { replayed, recorded, .. } => {
+            replayed.iter().chain(*recorded).map(|event| of(&event.warning)).sum()
+        }
+        Happening::AlreadyOpen { warning, .. } => 2 * of(warning),
+        Happening::NewBoot { unclean: Some(boot) } => of(&boot.warning),
+        _ => ITEM,
     }
 }
 

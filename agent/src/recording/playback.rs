@@ -17,6 +17,9 @@ use crate::{
     units::WallTime,
 };
 
+/// Ten times what the recorder puts in a block.
+const MOST_ENTRIES: usize = 256;
+
 pub enum Happening<'a> {
     /// `replayed` is what this build makes of it, and `recorded` what the live agent did.
     Sample {
@@ -106,7 +109,12 @@ impl Playback {
 
         let mut cgroups = Vec::new();
         let mut origin = Some(origin);
-        while input.position() < bytes.len() {
+        for count in 0.. {
+            if input.position() == bytes.len() {
+                break;
+            } else if count == MOST_ENTRIES {
+                return Err(minicbor::decode::Error::message("a block has too many entries"));
+            }
             let entry: Entry = input.decode()?;
             let Some(mut sample) = entry.sample.map(std::borrow::Cow::into_owned) else {
                 self.open.clear();

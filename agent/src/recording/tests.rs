@@ -191,6 +191,21 @@ fn hostile_lengths_are_skipped() {
 }
 
 #[test]
+fn a_small_file_cannot_make_an_endless_timeline() {
+    let mut stops = Vec::new();
+    append(&mut stops, Origin::default());
+    (0..100_000).for_each(|_| append(&mut stops, super::block::Entry::default()));
+    let block = frame::encode(Content::Samples, &stops).unwrap();
+    for (blocks, is_overfull) in [(1, false), (300, true)] {
+        let mut timeline = crate::outputs::timeline::Timeline::default();
+        Playback::default()
+            .play(&block.repeat(blocks)[..], &mut |happening| timeline.note(happening, ""))
+            .unwrap();
+        assert_eq!((timeline.is_overfull(), timeline.skipped.len()), (is_overfull, 1));
+    }
+}
+
+#[test]
 fn a_field_from_a_later_release_is_passed_over_and_a_missing_one_is_unknown() {
     // {0: 7, 1: 9, 99: "new"}, and {0: 7}
     let later: crate::sample::Tasks =

@@ -53,7 +53,10 @@ pub fn run(
     let name = format!("{name}-{}-{seed}", setup.name);
     let guest = image.boot(&name)?;
     let mut verdict = judge(&watch::watch(&guest, &scenario.expect, extent)?, &scenario.expect);
-    if extent.until_cleared && verdict.first.is_some() && verdict.cleared_after.is_none() {
+    if extent.until_cleared
+        && matches!(scenario.expect, Expect::Loud { .. })
+        && verdict.cleared_after.is_none()
+    {
         verdict.misses.push("it did not clear".to_owned());
     }
     let replay = guest.replay(binaries)?;

@@ -94,7 +94,7 @@ pub fn watch(guest: &Guest, expect: &Expect, extent: Extent) -> Result<Observed>
             .spawn(|| exporter_url.map(|url| poll_exporter(url, start, &done)).unwrap_or_default());
         let observed =
             follow_signals(guest, expect, start, extent.aftermath).and_then(|mut observed| {
-                if extent.until_cleared && is_warned.load(Ordering::Relaxed) {
+                if extent.until_cleared && matches!(expect, Expect::Loud { .. }) {
                     guest.remove_cause()?;
                     let removed = Instant::now();
                     while removed.elapsed() < LONGEST_CLEARING && observed.cleared_after.is_none() {

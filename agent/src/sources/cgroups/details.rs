@@ -6,11 +6,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 
-use super::{
-    hierarchy::{Hierarchy, Stat},
-    node::Node,
-    tree::Tree,
-};
+use super::{hierarchy::Hierarchy, node::Node, stat::Stat, tree::Tree};
 use crate::{
     sample::{CgroupId, Counters, Detail, Holdings, Memory, Role},
     sources::worker::Worker,

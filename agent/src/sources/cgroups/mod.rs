@@ -8,6 +8,7 @@ mod oom;
 mod owners;
 mod path;
 mod pids;
+mod stat;
 mod tree;
 
 use std::{path::Path, sync::Arc};
