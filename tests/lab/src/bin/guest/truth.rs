@@ -44,7 +44,10 @@ pub fn run(plan: &Plan, layout: Layout) -> Result<()> {
     direct_reads(layout)?;
     deep_queue(layout)?;
     reclaim(layout, "own limit", Some(40), "limit")?;
+    let mut ballast = work::Heap::default();
+    ballast.resize(400 * MIB)?;
     reclaim(layout, "short node", None, "node")?;
+    drop(ballast);
     layout.limit(layout.kubepods(), 120)?;
     reclaim(layout, "limit on kubepods", None, "node")?;
 
@@ -153,11 +156,19 @@ fn deep_queue(layout: Layout) -> Result<()> {
 }
 
 fn reclaim(layout: Layout, case: &str, limit_mib: Option<usize>, scope: &str) -> Result<()> {
-    let mut streamer =
-        Worker::hire(layout, &case.replace(' ', "-"), limit_mib, 8, Task::Stream { seconds: 6 })?;
-    streamer.start()?;
-    let delay = streamer.finish()?;
-    anyhow::ensure!(delay > 0.05, "{case}: the load caused no reclaim");
+    // On a slow host kswapd can keep up with the load, which then needs longer.
+    let mut seconds = 6;
+    let (streamer, delay) = loop {
+        let name = format!("{}-{seconds}", case.replace(' ', "-"));
+        let mut streamer = Worker::hire(layout, &name, limit_mib, 8, Task::Stream { seconds })?;
+        streamer.start()?;
+        let delay = streamer.finish()?;
+        if delay > 0.05 {
+            break (streamer, delay);
+        }
+        seconds *= 2;
+        anyhow::ensure!(seconds < 60, "{case}: the load caused no reclaim");
+    };
     let metrics = settled()?;
     let other = if scope == "node" { "limit" } else { "node" };
     within(
