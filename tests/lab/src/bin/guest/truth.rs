@@ -46,8 +46,11 @@ pub fn run(plan: &Plan, layout: Layout) -> Result<()> {
     reclaim(layout, "own limit", Some(40), "limit")?;
     let mut ballast = work::Heap::default();
     ballast.resize(400 * MIB)?;
+    // With a fair share of the CPUs, kswapd would keep up and spare the pod.
+    layout.weigh(layout.kubepods(), 2000)?;
     reclaim(layout, "short node", None, "node")?;
     drop(ballast);
+    layout.weigh(layout.kubepods(), 100)?;
     layout.limit(layout.kubepods(), 120)?;
     reclaim(layout, "limit on kubepods", None, "node")?;
 
@@ -156,19 +159,11 @@ fn deep_queue(layout: Layout) -> Result<()> {
 }
 
 fn reclaim(layout: Layout, case: &str, limit_mib: Option<usize>, scope: &str) -> Result<()> {
-    // On a slow host kswapd can keep up with the load, which then needs longer.
-    let mut seconds = 6;
-    let (streamer, delay) = loop {
-        let name = format!("{}-{seconds}", case.replace(' ', "-"));
-        let mut streamer = Worker::hire(layout, &name, limit_mib, 8, Task::Stream { seconds })?;
-        streamer.start()?;
-        let delay = streamer.finish()?;
-        if delay > 0.05 {
-            break (streamer, delay);
-        }
-        seconds *= 2;
-        anyhow::ensure!(seconds < 60, "{case}: the load caused no reclaim");
-    };
+    let mut streamer =
+        Worker::hire(layout, &case.replace(' ', "-"), limit_mib, 8, Task::Stream { seconds: 6 })?;
+    streamer.start()?;
+    let delay = streamer.finish()?;
+    anyhow::ensure!(delay > 0.05, "{case}: the load caused no reclaim");
     let metrics = settled()?;
     let other = if scope == "node" { "limit" } else { "node" };
     within(
