@@ -17,7 +17,7 @@ use xshell::{Shell, cmd};
 use crate::{
     plan::{Cgroups, MIB, Plan, Signal},
     scrape,
-    tools::{self, Binaries},
+    tools::{self, Arch, Binaries},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -25,17 +25,27 @@ pub struct Setup {
     pub name: &'static str,
     suite: &'static str,
     package: &'static str,
+    arch: Arch,
     pub cgroups: Cgroups,
     /// No PSI and no eBPF, as on CentOS 7.
     pub legacy: bool,
 }
 
-const REFERENCE: Setup = Setup {
+pub const REFERENCE: Setup = Setup {
     name: "6.1",
     suite: "bookworm",
     package: "linux-image-cloud-amd64",
+    arch: Arch::Amd64,
     cgroups: Cgroups::V2,
     legacy: false,
+};
+
+/// The lab's own workloads are not built for it.
+pub const ARM64: Setup = Setup {
+    name: "arm64",
+    package: "linux-image-cloud-arm64:arm64",
+    arch: Arch::Arm64,
+    ..REFERENCE
 };
 
 pub const SETUPS: [Setup; 5] = [
@@ -47,6 +57,10 @@ pub const SETUPS: [Setup; 5] = [
 ];
 
 impl Setup {
+    pub fn busybox(self) -> Result<PathBuf> {
+        busybox(self.arch)
+    }
+
     pub fn find(name: &str) -> Result<Self> {
         let names = || SETUPS.map(|setup| setup.name).join(", ");
         SETUPS
@@ -58,7 +72,7 @@ impl Setup {
 
 /// A kernel has some of them built in. Which of the first two needs the other
 /// differs between kernels, so init goes through the list twice.
-const MODULES: [&str; 9] = [
+const MODULES: &[&str] = &[
     "virtio",
     "virtio_ring",
     "virtio_pci_legacy_dev",
@@ -68,6 +82,12 @@ const MODULES: [&str; 9] = [
     "failover",
     "net_failover",
     "virtio_net",
+    "zsmalloc",
+    "lzo-rle",
+    "lz4_compress",
+    "lz4hc_compress",
+    "zram",
+    "dm-mod",
 ];
 
 const INIT: &str = "#!/busybox sh
@@ -80,8 +100,7 @@ for module in /modules/* /modules/*; do /busybox insmod $module 2>/dev/null || t
 /busybox mount -t ext4 -o noatime /dev/vda /root
 /busybox mount -t ext4 -o noatime /dev/vdb /root/volume
 /busybox mount --move /dev /root/dev
-exec /busybox switch_root /root /bin/guest init
-";
+exec /busybox switch_root /root ";
 
 /// A kernel and disks, ready to boot.
 pub struct Image {
@@ -93,40 +112,69 @@ pub struct Image {
 
 impl Image {
     pub fn build(setup: Setup, binaries: &Binaries, mut plan: Plan) -> Result<Self> {
-        tools::install(&["qemu-system-x86", "e2fsprogs", "xz-utils"])?;
+        plan.cgroups = setup.cgroups;
+        plan.agent_flags.extend(setup.legacy.then(|| "--no-ebpf".to_owned()));
+        let fill = |shell: &Shell| root_files(shell, binaries, &plan);
+        Ok(Self { has_peers: plan.peers, ..Self::assemble(setup, &[], "/bin/guest init", fill)? })
+    }
+
+    /// An image that loads more `modules` and runs `init`. `fill` gets a shell whose
+    /// folder becomes the root disk.
+    pub fn assemble(
+        setup: Setup,
+        modules: &[&str],
+        init: &str,
+        fill: impl FnOnce(&Shell) -> Result<()>,
+    ) -> Result<Self> {
+        let qemu = if setup.arch == Arch::Arm64 { "qemu-system-arm" } else { "qemu-system-x86" };
+        tools::install(&[qemu, "e2fsprogs", "xz-utils"])?;
         let shell = tools::shell()?;
         let package = tools::unpack(setup.suite, setup.package)?;
         let kernel = cmd!(shell, "find {package}/boot -name vmlinuz-*").read()?.into();
         let folder = tempfile::tempdir()?;
         shell.change_dir(folder.path());
-        initramfs(&shell, &package)?;
+        initramfs(&shell, setup, &package, &[MODULES, modules].concat(), init)?;
 
-        plan.cgroups = setup.cgroups;
-        plan.agent_flags.extend(setup.legacy.then(|| "--no-ebpf".to_owned()));
-        root_files(&shell, binaries, &plan)?;
+        let inside = shell.push_dir(shell.create_dir("root")?);
+        for folder in ["bin", "data", "dev", "proc", "run", "sys", "volume", "var/log/containers"] {
+            shell.create_dir(folder)?;
+        }
+        fill(&shell)?;
+        drop(inside);
         let ext4 =
             ["-q", "-t", "ext4", "-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0"];
         cmd!(shell, "mke2fs {ext4...} -d root root.img 4G").read()?;
         cmd!(shell, "mke2fs {ext4...} volume.img 2G").read()?;
         shell.remove_path("root")?;
-        Ok(Self { setup, kernel, has_peers: plan.peers, folder })
+        Ok(Self { setup, kernel, has_peers: false, folder })
     }
 
     /// The guest's console and recording are kept under `name` in `target/lab`.
     pub fn boot(&self, name: &str) -> Result<Guest> {
+        self.boot_with(name, 768, "")
+    }
+
+    /// `forwards` are more options for QEMU's user network, each after a comma.
+    pub fn boot_with(&self, name: &str, memory_mib: usize, forwards: &str) -> Result<Guest> {
         let console = &tools::target().join(format!("lab/{name}.log"));
         let free = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
         let (port, exporter_port) = (free[0].local_addr()?.port(), free[1].local_addr()?.port());
         drop(free);
         let psi = if self.setup.legacy { "psi=0" } else { "psi=1" };
+        let (board, serial): (&[&str], _) = match self.setup.arch {
+            Arch::Amd64 => (&[], "ttyS0"),
+            Arch::Arm64 => (&["-machine", "virt", "-cpu", "cortex-a72"], "ttyAMA0"),
+        };
         let drive =
             |file, limits| format!("file={file},format=raw,if=virtio,cache=unsafe,{limits}");
-        let mut qemu = Command::new("qemu-system-x86_64")
+        let mut qemu = Command::new(format!("qemu-system-{}", self.setup.arch.machine()))
             .current_dir(self.folder.path())
-            .args(["-accel", "tcg", "-m", "768", "-smp", "2", "-nodefaults", "-no-reboot"])
+            .args(board)
+            .args(["-accel", "tcg", "-m", &memory_mib.to_string(), "-smp", "2"])
+            .args(["-nodefaults", "-no-reboot"])
             .args(["-display", "none", "-serial", "stdio", "-initrd", "initramfs", "-kernel"])
             .arg(&self.kernel)
-            .args(["-append", &format!("console=ttyS0 loglevel=2 panic=-1 no_timer_check delayacct {psi}")])
+            .args(["-append", &format!("console={serial} loglevel=2 panic=-1 no_timer_check delayacct {psi}")])
             .args([
                 "-drive",
                 &drive("root.img", "throttling.iops-total=300,throttling.bps-total=62914560"),
@@ -137,7 +185,7 @@ impl Image {
             ])
             .args([
                 "-netdev",
-                &format!("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:9747,hostfwd=tcp:127.0.0.1:{exporter_port}-:9100"),
+                &format!("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:9747,hostfwd=tcp:127.0.0.1:{exporter_port}-:9100{forwards}"),
             ])
             .args(["-device", "virtio-net-pci,netdev=net,romfile="])
             .stdin(Stdio::piped())
@@ -169,16 +217,25 @@ impl Image {
     }
 }
 
-fn initramfs(shell: &Shell, kernel_package: &Path) -> Result<()> {
-    let busybox = tools::unpack("bookworm", "busybox-static")?.join("bin/busybox");
+fn busybox(arch: Arch) -> Result<PathBuf> {
+    Ok(tools::unpack("bookworm", &format!("busybox-static:{}", arch.name()))?.join("bin/busybox"))
+}
+
+fn initramfs(
+    shell: &Shell,
+    setup: Setup,
+    kernel_package: &Path,
+    modules: &[&str],
+    init: &str,
+) -> Result<()> {
     let _inside = shell.push_dir(shell.create_dir("initramfs.d")?);
     for folder in ["dev", "root", "modules"] {
         shell.create_dir(folder)?;
     }
-    shell.copy_file(&busybox, "busybox")?;
-    shell.write_file("init", INIT)?;
+    shell.copy_file(setup.busybox()?, "busybox")?;
+    shell.write_file("init", format!("{INIT}{init}\n"))?;
     cmd!(shell, "chmod +x init").quiet().run()?;
-    for (order, module) in MODULES.iter().enumerate() {
+    for (order, module) in modules.iter().enumerate() {
         let file = cmd!(shell, "find {kernel_package} -name {module}.ko*").read()?;
         if !file.is_empty() {
             // With --force, xz copies a file that is not compressed.
@@ -186,38 +243,39 @@ fn initramfs(shell: &Shell, kernel_package: &Path) -> Result<()> {
             shell.write_file(format!("modules/{order:02}-{module}.ko"), code)?;
         }
     }
-    let files = cmd!(shell, "find .").read()?;
+    let (busybox, files) = (busybox(Arch::NATIVE)?, cmd!(shell, "find .").read()?);
     let archive = cmd!(shell, "{busybox} cpio -o -H newc").stdin(files).output()?.stdout;
     Ok(shell.write_file("../initramfs", archive)?)
 }
 
 fn root_files(shell: &Shell, binaries: &Binaries, plan: &Plan) -> Result<()> {
-    let _inside = shell.push_dir(shell.create_dir("root")?);
-    for folder in ["bin", "data", "dev", "proc", "run", "sys", "volume", "var/log/containers"] {
-        shell.create_dir(folder)?;
-    }
-    let mut programs =
-        vec![(binaries.agent.clone(), "foreshock"), (binaries.guest.clone(), "guest")];
+    copy_program(shell, &binaries.agent, "bin/foreshock")?;
     for package in ["earlyoom", "prometheus-node-exporter"].into_iter().filter(|_| plan.peers) {
-        programs.push((tools::unpack("bookworm", package)?.join("usr/bin").join(package), package));
+        let binary = tools::unpack("bookworm", package)?.join("usr/bin").join(package);
+        copy_program(shell, &binary, &format!("bin/{package}"))?;
     }
-    for (binary, name) in &programs {
-        shell.copy_file(binary, Path::new("bin").join(name))?;
-        for library in cmd!(shell, "ldd {binary}")
-            .read()?
-            .split_whitespace()
-            .filter_map(|word| word.strip_prefix('/'))
-        {
-            shell.write_file(library, std::fs::read(Path::new("/").join(library))?)?;
-            cmd!(shell, "chmod +x {library}").quiet().run()?;
-        }
-    }
+    copy_workloads(shell, &binaries.guest, plan)
+}
+
+/// Copies the `guest` binary, and the files that the plan's actors need.
+pub fn copy_workloads(shell: &Shell, guest: &Path, plan: &Plan) -> Result<()> {
+    copy_program(shell, guest, "bin/guest")?;
     for actor in plan.actors.iter().filter(|actor| actor.hot_mib > 0) {
         // Blocks of zeros would become holes, which cost no IO to read.
         shell.write_file(actor.hot_file(), vec![1; actor.hot_mib * MIB])?;
     }
     shell.write_file("data/probe", vec![1; MIB])?;
     Ok(shell.write_file("plan.json", serde_json::to_vec(plan)?)?)
+}
+
+/// Copies a program and its libraries, if it has any, into the shell's folder.
+pub fn copy_program(shell: &Shell, binary: &Path, to: &str) -> Result<()> {
+    cmd!(shell, "install -D {binary} {to}").quiet().run()?;
+    let libraries = cmd!(shell, "ldd {binary}").ignore_status().ignore_stderr().read()?;
+    for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
+        cmd!(shell, "install -D /{library} {library}").quiet().run()?;
+    }
+    Ok(())
 }
 
 /// Dropping it pulls the plug.

@@ -1,0 +1,24 @@
+//! Where the cluster's programs come from.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use foreshock_lab::tools;
+
+const PACKAGES: [&str; 5] = [
+    "kubernetes-server=1.34",
+    "kubernetes-node=1.34",
+    "kubernetes-client=1.34",
+    "kubernetes-helm=4",
+    "etcd=3.4",
+];
+
+/// One of Kubernetes's programs, `etcd` or `helm`.
+pub fn kubernetes(name: &str) -> Result<PathBuf> {
+    Ok(tools::conda("kubernetes-1.34", &PACKAGES)?.join("bin").join(name))
+}
+
+/// A file of a Debian package.
+pub fn debian(package: &str, file: &str) -> Result<PathBuf> {
+    Ok(tools::unpack("bookworm", package)?.join(file))
+}
