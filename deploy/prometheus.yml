@@ -1,4 +1,5 @@
 # Scrapes an agent on this host: prometheus --config.file=deploy/prometheus.yml
+rule_files: [chart/files/rules.yaml]
 scrape_configs:
   - job_name: foreshock
     scrape_interval: 15s
@@ -7,3 +8,8 @@ scrape_configs:
     honor_labels: true
     static_configs:
       - targets: ["127.0.0.1:9747"]
+    relabel_configs:
+      # The rules need `node`. Unless the target has that label, it is the target's host.
+      - source_labels: [node, __address__]
+        regex: ;(.+):\d+
+        target_label: node
