@@ -219,25 +219,29 @@ impl Incident {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::Arc;
+pub fn example(kind: Kind, severity: Severity, culprit: &str) -> Warning {
+    let finding = Finding {
+        kind,
+        severity,
+        time_to_stall: None,
+        culprit: Some(crate::sample::Workload::at_path(culprit).into()),
+        contributors: Vec::new(),
+        victims: Vec::new(),
+        summary: format!("{culprit} did it"),
+        advice: String::new(),
+    };
+    Warning { finding, since: WallTime(0) }
+}
 
+#[cfg(test)]
+mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{detectors::Contributor, sample::Workload};
+    use crate::detectors::Contributor;
 
     fn finding(kind: Kind, severity: Severity, culprit: &str) -> Finding {
-        Finding {
-            kind,
-            severity,
-            time_to_stall: None,
-            culprit: Some(Arc::new(Workload::at_path(culprit))),
-            contributors: Vec::new(),
-            victims: Vec::new(),
-            summary: format!("{culprit} did it"),
-            advice: String::new(),
-        }
+        example(kind, severity, culprit).finding
     }
 
     fn feed(tracker: &mut Tracker, second: u64, findings: Vec<Finding>) -> Vec<Change> {

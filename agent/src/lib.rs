@@ -13,6 +13,7 @@ pub mod history;
 pub mod incidents;
 pub mod outputs;
 pub mod recording;
+mod remote;
 #[expect(unsafe_code, reason = "tunes the C allocator")]
 mod resident;
 pub mod sample;

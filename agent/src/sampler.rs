@@ -9,6 +9,7 @@ use crate::{
     engine::Engine,
     outputs::{http::Latest, log::Journal},
     recording::Tape,
+    remote::Health,
     sample::SourceState,
     snapshot::{Snapshot, Snapshots},
     sources::{Sources, monotonic},
@@ -16,8 +17,16 @@ use crate::{
 
 const STACK_BYTES: usize = 512 * 1024;
 
+/// What a sample holds that does not come from the kernel.
+pub struct Surroundings {
+    pub node: String,
+    /// The servers that the agent was told to talk to.
+    pub remotes: Vec<Health>,
+}
+
 pub struct Sampler {
     sources: Sources,
+    surroundings: Surroundings,
     engine: Engine,
     tape: Option<Tape>,
     snapshots: Snapshots,
@@ -25,9 +34,16 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(sources: Sources, engine: Engine, tape: Option<Tape>, max_cgroups: usize) -> Self {
+    pub fn new(
+        sources: Sources,
+        surroundings: Surroundings,
+        engine: Engine,
+        tape: Option<Tape>,
+        max_cgroups: usize,
+    ) -> Self {
         Self {
             sources,
+            surroundings,
             engine,
             tape,
             snapshots: Snapshots::new(max_cgroups),
@@ -56,6 +72,8 @@ impl Sampler {
 
     fn tick(&mut self) -> Arc<Snapshot> {
         let mut sample = self.sources.sample(monotonic().into());
+        sample.node = Some(self.surroundings.node.clone());
+        sample.sources.extend(self.surroundings.remotes.iter().filter_map(Health::state));
         let recorder = self.tape.as_ref().map(Tape::state);
         let problem = recorder.as_ref().map(|recorder| recorder.problem.clone());
         sample

@@ -1,10 +1,12 @@
 //! Runs the binary on hand-made host trees, and talks to it as users do.
 
 mod agent;
+mod alertmanager;
 mod cli;
 mod host;
 mod prometheus;
 mod recording;
+mod relay;
 mod sources;
 mod traces;
 mod workloads;

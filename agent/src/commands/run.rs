@@ -12,10 +12,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use crate::{
-    outputs::{download::Downloads, http, log},
+    outputs::{
+        alertmanager::{self, Push},
+        download::Downloads,
+        http, log,
+    },
     recording::Recorder,
     resident,
-    sampler::Sampler,
+    sampler::{Sampler, Surroundings},
     sources::{Host, Sources, boot_id},
     units::Bytes,
 };
@@ -46,6 +50,13 @@ pub struct Options {
     #[arg(long, env = "FORESHOCK_RECORD_SIZE", value_name = "SIZE", default_value = "64MiB", value_parser = size)]
     record_size: Bytes,
 
+    /// The node's name in alerts and in Kubernetes [default: the host's name]
+    #[arg(long, env = "FORESHOCK_NODE_NAME", value_name = "NAME")]
+    node_name: Option<String>,
+
+    #[command(flatten)]
+    alertmanager: Box<alertmanager::Options>,
+
     /// How log lines are written to standard error
     #[arg(
         long,
@@ -74,6 +85,14 @@ fn size(text: &str) -> Result<Bytes, String> {
         .ok_or_else(|| "expected a size of at least 1MB, such as 64MiB".to_owned())
 }
 
+/// The kubelet, too, goes by the host's name in lower case.
+fn node_name(given: Option<&str>) -> Result<String> {
+    Ok(match given.map(str::trim).filter(|name| !name.is_empty()) {
+        Some(name) => name.to_owned(),
+        None => nix::sys::utsname::uname()?.nodename().to_string_lossy().to_lowercase(),
+    })
+}
+
 pub fn run(options: Options) -> Result<ExitCode> {
     resident::prepare();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -89,6 +108,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
     let locked = resident::lock_code();
     let host = Host::open(&options.host_root, !options.no_ebpf)?;
+    let node = node_name(options.node_name.as_deref())?;
+    let push = Push::prepare(&options.alertmanager, &node)?;
     let (engine, recorder, tape) = match options.record_dir {
         Some(folder) => {
             let (engine, recorder, tape) =
@@ -106,7 +127,11 @@ pub fn run(options: Options) -> Result<ExitCode> {
         warn!(problem = format!("{error:#}"), "memory is not locked");
     }
     let downloads = Downloads::start(recorder.as_ref())?;
-    let latest = Sampler::new(Sources::start(host)?, engine, tape, options.max_cgroups).spawn()?;
+    let surroundings = Surroundings { node, remotes: vec![push.health.clone()] };
+    let latest =
+        Sampler::new(Sources::start(host)?, surroundings, engine, tape, options.max_cgroups)
+            .spawn()?;
+    push.start(&latest)?;
 
     runtime.block_on(async {
         tokio::select! {

@@ -1,5 +1,6 @@
 //! The ways in which a snapshot leaves the agent.
 
+pub(crate) mod alertmanager;
 pub mod download;
 pub mod http;
 pub mod log;

@@ -48,6 +48,9 @@ pub struct Sample {
     /// How many CPUs were at work, over the same time.
     #[n(10)]
     pub busy_cpus: Option<f32>,
+    /// The node's name.
+    #[n(20)]
+    pub node: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]

@@ -172,6 +172,7 @@ impl Sources {
             dropped_updates,
             steal: self.tasks.steal,
             busy_cpus: self.tasks.busy_cpus,
+            ..Sample::default()
         }
     }
 }

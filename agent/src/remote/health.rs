@@ -1,0 +1,33 @@
+//! How threads that talk to a server tell the sampler whether it works.
+
+use std::collections::BTreeMap;
+
+use tokio::sync::watch;
+
+use crate::sample::SourceState;
+
+/// One source, which is up while all of its parts work.
+#[derive(Clone)]
+pub struct Health {
+    name: &'static str,
+    problems: watch::Sender<BTreeMap<usize, Option<String>>>,
+}
+
+impl Health {
+    pub fn new(name: &'static str) -> Self {
+        Self { name, problems: watch::Sender::default() }
+    }
+
+    pub fn report(&self, part: usize, problem: Option<String>) {
+        self.problems.send_modify(|problems| drop(problems.insert(part, problem)));
+    }
+
+    /// `None` until a part has been tried.
+    pub fn state(&self) -> Option<SourceState> {
+        let parts = self.problems.borrow();
+        let mut problems: Vec<_> = parts.values().flatten().cloned().collect();
+        problems.dedup();
+        let problem = (!problems.is_empty()).then(|| problems.join("; "));
+        (!parts.is_empty()).then(|| SourceState { name: self.name.to_owned(), problem })
+    }
+}
