@@ -8,6 +8,7 @@
 mod cbor;
 pub mod commands;
 pub mod detectors;
+mod doctor;
 pub mod engine;
 pub mod history;
 pub mod incidents;
@@ -21,6 +22,7 @@ mod sampler;
 pub mod snapshot;
 pub mod sources;
 pub mod units;
+pub mod views;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -83,7 +83,7 @@ impl Sampler {
             Some(tape) => tape.step(&mut self.engine, &sample),
             None => self.engine.step(&sample),
         };
-        let snapshot = self.snapshots.take(sample, &self.engine, recorder);
+        let snapshot = self.snapshots.take(sample, &self.engine, &events, recorder);
         self.journal.write(&snapshot, &events);
         snapshot
     }

@@ -6,15 +6,27 @@ use std::{
     fmt,
     iter::Sum,
     ops::{Add, AddAssign, Mul, Sub},
+    str::FromStr,
     time::{Duration, SystemTime},
 };
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// An amount of memory. Arithmetic saturates: the kernel's counters are read at
 /// different moments, so a difference can come out negative.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Encode, Decode,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Encode,
+    Decode,
 )]
 #[cbor(transparent)]
 pub struct Bytes(pub u64);
@@ -79,7 +91,8 @@ impl Sum for Bytes {
 
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let decimals = usize::from(*self >= Self::mib(1024) || *self < Self::mib(10));
+        let decimals =
+            usize::from(*self >= Self::mib(1024) || (Self::mib(1)..Self::mib(10)).contains(self));
         write!(f, "{:.decimals$}", bytesize::ByteSize(self.0).display().iec())
     }
 }
@@ -155,6 +168,42 @@ impl fmt::Display for WallTime {
     }
 }
 
+impl WallTime {
+    /// `2026-03-01`
+    pub fn date(self) -> String {
+        self.to_string()[..10].to_owned()
+    }
+
+    /// `03:12:00`, in UTC.
+    pub fn clock(self) -> String {
+        self.to_string()[11..19].to_owned()
+    }
+
+    pub fn readable(self) -> String {
+        format!("{} {} UTC", self.date(), self.clock())
+    }
+}
+
+/// Takes what the views print, and also a time without its seconds, or a date alone.
+impl FromStr for WallTime {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_uppercase();
+        let text = text.trim_end_matches("UTC").trim_end_matches('Z').trim_end();
+        let mut times = ["", ":00", " 00:00:00"].into_iter().map(|rest| format!("{text}{rest}"));
+        let time = times.find_map(|time| humantime::parse_rfc3339_weak(&time).ok());
+        time.map(Self::from)
+            .ok_or_else(|| "expected a time in UTC, such as \"2026-03-01 03:00\"".to_owned())
+    }
+}
+
+impl<'de> Deserialize<'de> for WallTime {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
 impl Serialize for WallTime {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
@@ -182,7 +231,22 @@ pub fn two_decimals(value: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_time_reads_back_however_it_was_printed(minutes in 0..70_000_000u64, noise in "[-0-9:T é]{0,24}") {
+            let time = WallTime(minutes * 60);
+            for text in [time.to_string(), time.readable(), time.readable()[..16].to_owned()] {
+                prop_assert_eq!(text.to_lowercase().parse(), Ok(time));
+            }
+            prop_assert_eq!(time.date().parse(), Ok(WallTime(minutes / 1440 * 86_400)));
+            prop_assert!((noise + "?").parse::<WallTime>().is_err());
+        }
+    }
 
     #[test]
     fn quantities_read_well_at_every_scale() {

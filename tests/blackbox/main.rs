@@ -2,12 +2,16 @@
 
 mod agent;
 mod alertmanager;
+mod browser;
 mod cli;
+mod doctor;
 mod host;
+mod on_call;
 mod prometheus;
 mod recording;
 mod relay;
 mod sources;
+mod terminal;
 mod traces;
 mod workloads;
 

@@ -7,17 +7,19 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::client::Address;
 use crate::{
     outputs::timeline::{Skipped, Timeline},
-    recording::{EXTENSION, Playback},
+    recording::{EXTENSION, Happening, Playback},
 };
 
-pub fn replay(path: &Path) -> Result<Timeline> {
+/// `observe` sees all that happens in it.
+pub fn replay(path: &Path, observe: &mut dyn FnMut(&Happening)) -> Result<Timeline> {
     let (mut playback, mut timeline) = (Playback::default(), Timeline::default());
-    let url = agent_url(path);
+    let url = as_agent(path);
     let files = if url.is_some() { Vec::new() } else { files(path)? };
     let total = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
     // It draws only on a terminal.
@@ -27,11 +29,12 @@ pub fn replay(path: &Path) -> Result<Timeline> {
         .with_style(ProgressStyle::with_template(template)?)
         .with_finish(ProgressFinish::AndClear);
 
-    let download = url.into_iter().map(|url| (download(&url), url));
+    let download = url.into_iter().map(|url| (download(url), url.to_owned()));
     let opened = files.iter().map(|file| (open(file), file.display().to_string()));
     for (input, name) in download.chain(opened) {
         let played = input.and_then(|input| {
             playback.play(BufReader::new(progress.wrap_read(input)), &mut |happening| {
+                observe(&happening);
                 timeline.note(happening, &name)
             })
         });
@@ -75,36 +78,15 @@ fn open(file: &Path) -> Result<Box<dyn Read>> {
     Ok(Box::new(File::open(file)?))
 }
 
-/// People paste `host:9747`, or the address of whichever page they have open.
-fn agent_url(path: &Path) -> Option<String> {
-    let text = path.to_str()?.trim().trim_end_matches('/');
-    let has_port = text
-        .split('/')
-        .next()?
-        .rsplit_once(':')
-        .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    let url = match text.contains("://") {
-        true => text.to_owned(),
-        false => (has_port && !path.exists()).then(|| format!("http://{text}"))?,
-    };
-    let base = ["/recording", "/status", "/metrics"].iter().find_map(|page| url.strip_suffix(page));
-    Some(format!("{}/recording", base.unwrap_or(&url)))
+/// Its text, if it is a URL, or a `host:9747` that is no file's name.
+pub fn as_agent(path: &Path) -> Option<&str> {
+    let text = path.to_str()?.trim();
+    let host = text.split('/').next()?;
+    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    (text.contains("://") || (has_port && !path.exists())).then_some(text)
 }
 
 fn download(url: &str) -> Result<Box<dyn Read>> {
-    ensure!(url.to_ascii_lowercase().starts_with("http://"), "an agent speaks plain http://");
-    let config = ureq::Agent::config_builder()
-        .proxy(None)
-        .http_status_as_error(false)
-        .timeout_connect(Some(Duration::from_secs(10)))
-        .timeout_recv_response(Some(Duration::from_secs(30)))
-        .timeout_recv_body(Some(Duration::from_secs(600)));
-    let response = config.build().new_agent().get(url).call()?;
-    let (status, body) = (response.status(), response.into_body().into_reader());
-    if !status.is_success() {
-        let mut reason = Vec::new();
-        body.take(200).read_to_end(&mut reason)?;
-        bail!("{status}: {}", String::from_utf8_lossy(&reason).trim());
-    }
-    Ok(Box::new(body))
+    let agent: Address = url.parse().map_err(|cause: String| anyhow!(cause))?;
+    Ok(Box::new(agent.get("/recording", Duration::from_secs(30), Duration::from_secs(600))?))
 }

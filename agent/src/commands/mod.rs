@@ -1,21 +1,59 @@
 //! The command line.
 
+mod client;
+mod doctor;
+mod examples;
 mod input;
+mod reel;
 mod replay;
+mod report;
+mod review;
 mod run;
+mod status;
+mod terminal;
+mod top;
 
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
-use clap::{Arg, CommandFactory, FromArgMatches, Parser, error::ErrorKind};
+use anyhow::Result;
+use clap::{
+    Arg, CommandFactory, FromArgMatches, Parser, builder::BoolishValueParser, error::ErrorKind,
+};
+
+use crate::views::{State, printable};
 
 /// Warns before a Linux or Kubernetes node locks up, and names the workload.
 #[derive(Parser)]
-#[command(name = "foreshock", version)]
+#[command(name = "foreshock", version, after_help = examples::ALL)]
 enum Command {
     /// Run the agent
-    Run(run::Options),
+    #[command(after_help = examples::RUN)]
+    Run(Box<run::Options>),
+    /// Say what is wrong, who is doing it, how long there is, and what to do
+    #[command(after_help = examples::STATUS)]
+    Status(status::Options),
+    /// Watch a node's workloads live, or step through a recording
+    #[command(after_help = examples::TOP)]
+    Top(top::Options),
     /// Run the detectors over a recording, and print the warnings
+    #[command(after_help = examples::REPLAY)]
     Replay(replay::Options),
+    /// Turn a recording into one self-contained HTML page
+    #[command(after_help = examples::REPORT)]
+    Report(report::Options),
+    /// Check what this kernel and these privileges can show, and how to get the rest
+    #[command(after_help = examples::DOCTOR)]
+    Doctor(doctor::Options),
+    /// Print completions for a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+struct Json {
+    /// Print one JSON document
+    #[arg(long, env = "FORESHOCK_JSON", value_parser = BoolishValueParser::new())]
+    json: bool,
 }
 
 /// A unit file or a pod spec leaves a variable empty to mean that it is not set.
@@ -30,6 +68,9 @@ fn parse() -> Result<Command, clap::Error> {
 }
 
 pub fn main() -> ExitCode {
+    // For `status`, 1 and 2 say that the node is in trouble.
+    let is_status = std::env::args_os().nth(1).is_some_and(|command| command == "status");
+    let failure = |code| ExitCode::from(if is_status { State::Unknown as u8 } else { code });
     let command = match parse() {
         Ok(command) => command,
         Err(error)
@@ -46,16 +87,33 @@ pub fn main() -> ExitCode {
                 .map(str::trim)
                 .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
             let cause = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("; ");
-            eprintln!("foreshock: {} (see --help)", cause.trim_start_matches("error: "));
-            return ExitCode::from(2);
+            say(&format!("{} (see --help)", cause.trim_start_matches("error: ")));
+            return failure(2);
         }
     };
     let result = match command {
-        Command::Run(options) => run::run(options),
+        Command::Run(options) => run::run(*options),
+        Command::Status(options) => status::run(options),
+        Command::Top(options) => top::run(&options),
         Command::Replay(options) => replay::run(&options),
+        Command::Report(options) => report::run(options),
+        Command::Doctor(options) => doctor::run(&options),
+        Command::Completions { shell } => completions(shell),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("foreshock: {}", crate::outputs::timeline::printable(&format!("{error:#}")));
-        ExitCode::FAILURE
+        say(&format!("{error:#}"));
+        failure(1)
     })
+}
+
+/// One line on standard error, which may be a closed pipe.
+fn say(words: &str) {
+    let _ = writeln!(std::io::stderr(), "foreshock: {}", printable(words));
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "foreshock", &mut script);
+    terminal::print(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -5,7 +5,10 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use axum::{
     Router,
     extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{
+        HeaderMap, HeaderValue, StatusCode, Uri,
+        header::{CACHE_CONTROL, CONTENT_TYPE, REFRESH, X_CONTENT_TYPE_OPTIONS},
+    },
     response::IntoResponse,
     routing::get,
 };
@@ -16,8 +19,21 @@ use hyper_util::{
 };
 use tokio::{net::TcpListener, sync::watch, task::AbortHandle};
 
-use super::{download::Downloads, metrics, status};
-use crate::{snapshot::Snapshot, sources::monotonic, units::Uptime};
+use super::{
+    download::Downloads,
+    metrics,
+    status::{self, Listing},
+};
+use crate::{
+    snapshot::Snapshot,
+    sources::monotonic,
+    units::Uptime,
+    views::{
+        Status,
+        page::{self, Occasion},
+        printable_json, text,
+    },
+};
 
 /// Past this many, the oldest connection is closed. So idle clients can neither
 /// lock a scrape out nor take the descriptors that sampling needs.
@@ -28,19 +44,21 @@ const LARGEST_HEAD_BYTES: usize = 16 * 1024;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(150);
 
 /// A sample this old means that the sampler is stuck or dead.
-const STALE: Duration = Duration::from_secs(15);
+pub const STALE: Duration = Duration::from_secs(15);
 
 pub type Latest = watch::Receiver<Arc<Snapshot>>;
 
 pub async fn serve(listener: TcpListener, latest: Latest, downloads: Downloads) {
     let router = Router::new()
+        .route("/", get(serve_page))
+        .route("/status.txt", get(serve_text))
         .route("/metrics", get(serve_metrics))
         .route("/status", get(serve_status))
         .route("/healthz", get(serve_health))
         .route("/recording", get(move || downloads.clone().serve()))
         .fallback((
             StatusCode::NOT_FOUND,
-            "Foreshock serves /metrics, /status, /recording and /healthz.\n",
+            "Foreshock serves /, /status, /status.txt, /metrics, /recording and /healthz.\n",
         ))
         .with_state(latest);
     let mut http = http1::Builder::new();
@@ -78,9 +96,37 @@ async fn serve_metrics(State(latest): State<Latest>) -> impl IntoResponse {
     ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render(snapshot, age))
 }
 
-async fn serve_status(State(latest): State<Latest>) -> impl IntoResponse {
+/// Whether the query has `name`, with a value or without.
+fn asks_for(uri: &Uri, name: &str) -> bool {
+    uri.query().unwrap_or_default().split('&').any(|pair| pair.split('=').next() == Some(name))
+}
+
+/// No cache may pass an old verdict off as new, and no browser take a name for markup.
+fn headers(content_type: &'static str) -> HeaderMap {
+    [(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")]
+        .into_iter()
+        .map(|(name, value)| (name, HeaderValue::from_static(value)))
+        .collect()
+}
+
+async fn serve_status(State(latest): State<Latest>, uri: Uri) -> impl IntoResponse {
     let (snapshot, age) = last_snapshot(&latest);
-    ([(CONTENT_TYPE, "application/json")], status::render(&snapshot, age))
+    let listing = if asks_for(&uri, "all") { Listing::All } else { Listing::Usual };
+    (headers("application/json"), printable_json(&status::render(&snapshot, age, listing)))
+}
+
+async fn serve_text(State(latest): State<Latest>) -> impl IntoResponse {
+    let (snapshot, age) = last_snapshot(&latest);
+    let screen = text::render(&Status::of(&snapshot, age, Listing::Notable), 80);
+    (headers("text/plain; charset=utf-8"), text::plain(&screen))
+}
+
+/// It reloads only on request: once the node is dead, a reload would wipe the last page.
+async fn serve_page(State(latest): State<Latest>, uri: Uri) -> impl IntoResponse {
+    let (snapshot, age) = last_snapshot(&latest);
+    let mut headers = headers("text/html; charset=utf-8");
+    headers.extend(asks_for(&uri, "refresh").then_some((REFRESH, HeaderValue::from(5))));
+    (headers, page::render(&snapshot, &Occasion::Live { age }))
 }
 
 async fn serve_health(State(latest): State<Latest>) -> impl IntoResponse {

@@ -1,6 +1,6 @@
 //! `/status`: the snapshot as JSON.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
 
@@ -12,12 +12,29 @@ use crate::{
     units::{Bytes, WallTime, two_decimals},
 };
 
+/// How many workloads stand in a listing that is not whole.
+const LISTED: usize = 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    /// Those that stall most, then the largest.
+    Usual,
+    /// Those, the fastest growers and the culprits, and the headroom's history.
+    Notable,
+    /// Every workload, and the headroom's history.
+    All,
+}
+
 #[derive(Serialize)]
 struct Status<'a> {
+    node: Option<&'a str>,
     warnings: &'a [Warning],
     previous_boot: Option<&'a PreviousBoot>,
     memory: Option<Headroom>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    headroom_history: Option<Vec<(u64, Bytes)>>,
     workloads: Vec<WorkloadStatus<'a>>,
+    workload_count: usize,
     sources: Vec<Source<'a>>,
     sampled_at: WallTime,
     sample_age_seconds: f64,
@@ -32,6 +49,19 @@ struct WorkloadStatus<'a> {
     stalled_by: BTreeMap<&'static str, f64>,
     held_bytes: Option<Bytes>,
     limit_bytes: Option<Bytes>,
+    growth_bytes_per_second: Option<u64>,
+    io_time: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    daemon: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stuck: Option<StuckStatus<'a>>,
+}
+
+#[derive(Serialize)]
+struct StuckStatus<'a> {
+    threads: u64,
+    oldest_wait_seconds: u64,
+    wait_site: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -52,23 +82,49 @@ pub const STALLS: [(Counter, &str, &str); 7] = [
     (Counter::WaitUnknown, "dstate_unknown", "in D state"),
 ];
 
-pub fn render(snapshot: &Snapshot, age: Duration) -> String {
+pub fn render(snapshot: &Snapshot, age: Duration, listing: Listing) -> String {
     let sources = snapshot.node.sources.iter().map(|source| Source {
         name: &source.name,
         up: source.problem.is_none(),
         problem: source.problem.as_deref(),
     });
     let status = Status {
+        node: snapshot.node.node.as_deref(),
         warnings: &snapshot.warnings,
         previous_boot: snapshot.previous_boot(),
         memory: snapshot.headroom,
-        workloads: snapshot.busiest.iter().map(workload_status).collect(),
+        headroom_history: (listing != Listing::Usual).then(|| headroom_history(snapshot)),
+        workloads: listed(snapshot, listing).map(workload_status).collect(),
+        workload_count: snapshot.busiest.len(),
         sources: sources.collect(),
         sampled_at: snapshot.node.wall,
         sample_age_seconds: two_decimals(age.as_secs_f64()),
         version: env!("CARGO_PKG_VERSION"),
     };
-    serde_json::to_string_pretty(&status).expect("all keys are strings") + "\n"
+    let json = match listing {
+        Listing::Usual => serde_json::to_string_pretty(&status),
+        _ => serde_json::to_string(&status),
+    };
+    json.expect("all keys are strings") + "\n"
+}
+
+fn listed(snapshot: &Snapshot, listing: Listing) -> impl Iterator<Item = &Activity> {
+    let all = &snapshot.busiest;
+    let (first, rest) =
+        all.split_at(if listing == Listing::All { all.len() } else { LISTED.min(all.len()) });
+    let is_blamed = |activity: &Activity| activity.is_blamed(&snapshot.warnings);
+    let is_notable =
+        |it: &&Activity| listing == Listing::Notable && (it.growth.0 > 0.0 || is_blamed(it));
+    let mut notable: Vec<_> = rest.iter().filter(is_notable).collect();
+    notable.sort_by_key(|activity| Reverse((is_blamed(activity), activity.growth.0 as u64)));
+    first.iter().chain(notable.into_iter().take(LISTED))
+}
+
+fn headroom_history(snapshot: &Snapshot) -> Vec<(u64, Bytes)> {
+    let points = &snapshot.chronicle.points;
+    let now = points.last().map_or(Duration::ZERO, |point| point.at);
+    let ago = |at: Duration| (now - at).as_secs_f64().round() as u64;
+    points.iter().filter_map(|point| Some((ago(point.at), point.headroom?.expected))).collect()
 }
 
 fn workload_status(activity: &Activity) -> WorkloadStatus<'_> {
@@ -82,5 +138,13 @@ fn workload_status(activity: &Activity) -> WorkloadStatus<'_> {
         stalled_by,
         held_bytes: activity.held,
         limit_bytes: activity.limit,
+        growth_bytes_per_second: activity.held.map(|_| activity.growth.0 as u64),
+        io_time: activity.rate(Counter::BlockTime).map(two_decimals),
+        daemon: activity.daemon.as_deref(),
+        stuck: activity.stuck.as_ref().map(|stuck| StuckStatus {
+            threads: stuck.threads.0,
+            oldest_wait_seconds: stuck.oldest.as_secs(),
+            wait_site: stuck.site.as_deref(),
+        }),
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     incidents::{Change, Event, Warning},
     recording::{Happening, PreviousBoot},
     units::WallTime,
+    views::printable,
 };
 
 /// Some ten thousand warnings. Compression lets a small file claim far more.
@@ -16,8 +17,8 @@ const HEAVIEST: usize = 32 << 20;
 #[derive(Default, Serialize)]
 pub struct Timeline {
     pub samples: u64,
-    first_sample_at: Option<WallTime>,
-    last_sample_at: Option<WallTime>,
+    pub first_sample_at: Option<WallTime>,
+    pub last_sample_at: Option<WallTime>,
     /// What this build makes of the samples.
     warnings: Vec<Moment>,
     /// What the live agent made of them.
@@ -149,17 +150,7 @@ impl fmt::Display for Timeline {
             .collect();
         lines.sort_by_key(|(sample, _)| *sample);
         lines.iter().try_for_each(|(_, line)| writeln!(f, "{line}"))?;
-        for Skipped { file, bytes, reason } in &self.skipped {
-            let part =
-                bytes.as_ref().map(|bytes| format!("bytes {} to {} of ", bytes.start, bytes.end));
-            writeln!(
-                f,
-                "Skipped {}{}: {}.",
-                part.unwrap_or_default(),
-                printable(file),
-                printable(reason)
-            )?;
-        }
+        self.skipped.iter().try_for_each(|skipped| writeln!(f, "{skipped}"))?;
         match self.first_sample_at.zip(self.last_sample_at) {
             Some((first, last)) => write!(f, "{} samples from {first} to {last}", self.samples)?,
             None => write!(f, "No samples")?,
@@ -210,10 +201,10 @@ impl fmt::Display for Break {
     }
 }
 
-/// Keeps a name from moving the cursor or starting a line.
-pub fn printable(text: &str) -> String {
-    let shown = |letter: char| {
-        if letter.is_control() { letter.escape_debug().to_string() } else { letter.to_string() }
-    };
-    text.chars().map(shown).collect()
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let part = self.bytes.as_ref().map(|it| format!("bytes {} to {} of ", it.start, it.end));
+        let (file, reason) = (printable(&self.file), printable(&self.reason));
+        write!(f, "Skipped {}{file}: {reason}.", part.unwrap_or_default())
+    }
 }

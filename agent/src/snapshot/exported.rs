@@ -88,13 +88,9 @@ impl Exported {
     }
 
     fn choose(&mut self, workloads: &[Activity], warnings: &[Warning], now: Uptime) {
-        let is_culprit = |workload| {
-            warnings.iter().any(|warning| warning.finding.culprit.as_ref() == Some(workload))
-        };
         let mut waiting = Vec::new();
         for activity in workloads {
-            let interest =
-                if is_culprit(&activity.workload) { f64::MAX } else { activity.interest };
+            let interest = if activity.is_blamed(warnings) { f64::MAX } else { activity.interest };
             match self.seats.get_mut(&activity.workload.cgroup) {
                 Some(seat) => (seat.last_seen, seat.interest) = (now, interest),
                 None if interest > 0.0 || !activity.is_minor => waiting.push((interest, activity)),

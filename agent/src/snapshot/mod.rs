@@ -1,27 +1,28 @@
-//! All that the outputs show, as of one sample. Its size is bounded.
+//! All that the outputs show, as of one sample. It never changes once it is made.
 
+mod chronicle;
 mod disks;
 mod exported;
+mod marks;
 mod workloads;
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
+pub use chronicle::{CAUSES, Chronicle, Point, Size};
 use exported::Exported;
 pub use exported::Row;
+pub use marks::{Gap, Happened, Mark};
 use serde::Serialize;
 pub use workloads::Activity;
 
 use crate::{
     detectors::memory::Pool,
     engine::Engine,
-    incidents::Warning,
+    incidents::{Event, Warning},
     recording::{PreviousBoot, RecorderState},
     sample::{Disk, Sample},
     units::Bytes,
 };
-
-/// How many workloads `/status` lists.
-const LISTED: usize = 20;
 
 pub struct Snapshot {
     /// The sample, without its cgroups and with its disks folded to a few.
@@ -30,9 +31,10 @@ pub struct Snapshot {
     pub headroom: Option<Headroom>,
     /// The workloads that have series.
     pub rows: Vec<Row>,
-    /// The workloads that stall most, then the largest.
+    /// Every workload of interest: those that stall most, then the largest.
     pub busiest: Vec<Activity>,
     pub workload_count: usize,
+    pub chronicle: Chronicle,
     /// `None` if the agent does not record.
     pub recorder: Option<RecorderState>,
 }
@@ -54,43 +56,66 @@ impl Snapshot {
     }
 }
 
-/// Makes snapshots. It remembers which workloads and disks have series.
+/// Makes snapshots. It remembers the past, and which workloads and disks have series.
 pub struct Snapshots {
     exported: Exported,
     disks: disks::Folder,
+    chronicle: Chronicle,
 }
 
 impl Snapshots {
     pub fn new(max_cgroups: usize) -> Self {
-        Self { exported: Exported::new(max_cgroups), disks: disks::Folder::default() }
+        Self {
+            exported: Exported::new(max_cgroups),
+            disks: disks::Folder::default(),
+            chronicle: Chronicle::new(Size::AGENT),
+        }
     }
 
-    /// `engine` has just seen `sample`.
+    pub fn with_chronicle(self, size: Size) -> Self {
+        Self { chronicle: Chronicle::new(size), ..self }
+    }
+
+    /// The next sample does not follow from the last.
+    pub fn interrupt(&mut self, gap: Gap) {
+        self.chronicle.interrupt(gap);
+    }
+
+    /// `engine` has just seen `sample`, and answered with `events`.
     pub fn take(
         &mut self,
         sample: Sample,
         engine: &Engine,
+        events: &[Event],
         recorder: Option<RecorderState>,
     ) -> Arc<Snapshot> {
         let mut workloads = workloads::summarise(&engine.history);
         let warnings: Vec<_> = engine.tracker.warnings().cloned().collect();
         let rows = self.exported.update(&workloads, &warnings, sample.at);
         let workload_count = workloads.len();
-        workloads.retain(|activity| !activity.is_minor || activity.interest > 0.0);
-        workloads.sort_by(|a, b| b.stalled().total_cmp(&a.stalled()).then(b.held.cmp(&a.held)));
-        workloads.truncate(LISTED);
-        workloads.shrink_to_fit();
-
         let nearest = Pool::all(&engine.history).min_by_key(|pool| pool.headroom);
+        let headroom = nearest.map(|pool| Headroom {
+            expected: pool.headroom,
+            best_case: pool.best_case,
+            capacity: pool.capacity,
+        });
+        workloads.retain(|activity| activity.is_listed(&warnings));
+        workloads.sort_by_cached_key(|it| Reverse((it.stalled().to_bits(), it.held)));
+        workloads.shrink_to_fit();
+        self.chronicle.record(&chronicle::Entry {
+            sample: &sample,
+            headroom,
+            workloads: &workloads,
+            warnings: &warnings,
+            events,
+        });
+
         let disks: Vec<Disk> = self.disks.fold(&sample.disks);
         Arc::new(Snapshot {
             node: Sample { cgroups: Vec::new(), disks, ..sample },
             warnings,
-            headroom: nearest.map(|pool| Headroom {
-                expected: pool.headroom,
-                best_case: pool.best_case,
-                capacity: pool.capacity,
-            }),
+            headroom,
+            chronicle: self.chronicle.clone(),
             rows,
             busiest: workloads,
             recorder,

@@ -5,10 +5,14 @@ use std::{sync::Arc, time::Duration};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    history::{History, Horizon, Part},
-    sample::{Counter, Counters, Role, Workload},
-    units::Bytes,
+    history::{History, Horizon, Part, Series, Window},
+    incidents::Warning,
+    sample::{Counter, Counters, Role, Stuck, Workload},
+    units::{ByteRate, Bytes, Threads},
 };
+
+/// A smaller rise is noise.
+const LEAST_GROWTH: Bytes = Bytes::mib(4);
 
 /// What a workload holds, and what it has been doing lately.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +23,13 @@ pub struct Activity {
     /// What its counters gained in the last sample.
     pub gained: Counters,
     pub held: Option<Bytes>,
+    /// The tightest that is its own or its pod's.
     pub limit: Option<Bytes>,
+    /// Zero unless its peaks keep rising.
+    pub growth: ByteRate,
+    /// The name of the node's daemon in it.
+    pub daemon: Option<String>,
+    pub stuck: Option<Box<Stuck>>,
     pub oldest_request: Option<Duration>,
     /// Recent stall and growth in one figure. Zero for a workload at rest.
     pub interest: f64,
@@ -42,14 +52,37 @@ impl Activity {
         waits.max(sum(&[ReclaimNode, ReclaimLimit])).max(sum(&[PressureMemory])).into()
     }
 
+    pub fn is_blamed(&self, warnings: &[Warning]) -> bool {
+        warnings.iter().any(|warning| warning.finding.culprit.as_ref() == Some(&self.workload))
+    }
+
+    /// A pod without names has all of its memory in what is otherwise minor.
+    pub(super) fn is_listed(&self, warnings: &[Warning]) -> bool {
+        !self.is_minor
+            || self.interest > 0.0
+            || self.held >= Some(LEAST_GROWTH)
+            || self.stuck.is_some()
+            || self.is_blamed(warnings)
+    }
+
     fn add(&mut self, part: &Part, node_memory: Bytes) {
         self.gained.add_all(&part.gained);
         self.oldest_request = self.oldest_request.max(part.cgroup.oldest_request);
+        self.daemon = self.daemon.take().or_else(|| part.daemon().map(str::to_owned));
+        if let Some(stuck) = &part.cgroup.stuck {
+            let sum = self.stuck.get_or_insert_default();
+            let threads = Threads(sum.threads.0.saturating_add(stuck.threads.0));
+            if stuck.oldest >= sum.oldest {
+                sum.clone_from(stuck);
+            }
+            sum.threads = threads;
+        }
         if let Some(held) = &part.held {
             *self.held.get_or_insert_default() += part.own.held();
             // Taking a hundredth of the node in half a minute ranks with a full stall.
             let grown = held.latest() - held.recent_peak(30..40);
-            if grown >= Bytes::mib(4) {
+            self.growth.0 += growth(held);
+            if grown >= LEAST_GROWTH {
                 self.interest += grown.share_of(node_memory) * 100.0;
             }
         }
@@ -61,19 +94,31 @@ impl Activity {
     }
 }
 
+/// Bytes a second over the shortest of 16 s, 2 min, 17 min and 2 h in which it shows.
+fn growth(held: &Series) -> f64 {
+    if held.latest() < LEAST_GROWTH {
+        return 0.0;
+    }
+    let mut rises = Window::all().skip(2).step_by(3).take(4).map(|window| held.rise(window));
+    rises
+        .find(|rise| rise.is_going && rise.grown >= LEAST_GROWTH)
+        .map_or(0.0, |rise| rise.per_second)
+}
+
 pub fn summarise(history: &History) -> Vec<Activity> {
     /// Less stall or disk time than this, per second, is rest.
     const REST: f64 = 0.0005;
     let node_memory = history.memory.map_or(Bytes(u64::MAX), |memory| memory.total);
     let mut indices = FxHashMap::with_capacity_and_hasher(history.parts.len(), Default::default());
     let mut workloads: Vec<Activity> = Vec::with_capacity(history.parts.len());
-    for part in &history.parts {
+    for (position, part) in history.parts.iter().enumerate() {
         // The first part of a workload is its top.
         let index = *indices.entry(&part.workload().cgroup).or_insert_with(|| {
+            let above = history.lineage(position).skip(1).filter(|(_, it)| it.has_private_limit());
             workloads.push(Activity {
                 workload: part.workload().clone(),
                 is_minor: part.cgroup.place.role != Role::Plain && part.parent.is_some(),
-                limit: part.cgroup.limit,
+                limit: above.map(|(_, it)| it).chain([part]).filter_map(|it| it.cgroup.limit).min(),
                 ..Activity::default()
             });
             workloads.len() - 1

@@ -1,0 +1,53 @@
+//! Plays a recording as the snapshots that its agent would have served.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Result, bail};
+
+use super::input;
+use crate::{
+    incidents::Event,
+    outputs::timeline::Timeline,
+    recording::Happening,
+    snapshot::{Gap, Size, Snapshot, Snapshots},
+    units::WallTime,
+};
+
+#[derive(clap::Args)]
+pub struct Period {
+    /// Leave out the samples before this time, in UTC: "2026-03-01 03:00"
+    #[arg(long, env = "FORESHOCK_FROM", value_name = "TIME")]
+    from: Option<WallTime>,
+
+    /// Leave out the samples after this time
+    #[arg(long, env = "FORESHOCK_TO", value_name = "TIME")]
+    to: Option<WallTime>,
+}
+
+/// Fails unless `see` has had a snapshot.
+pub fn review(
+    path: &Path,
+    period: &Period,
+    size: Size,
+    mut see: impl FnMut(Arc<Snapshot>, &[Event]),
+) -> Result<Timeline> {
+    let (mut snapshots, mut has_seen) = (Snapshots::new(0).with_chronicle(size), false);
+    let times = period.from.unwrap_or_default()..=period.to.unwrap_or(WallTime(u64::MAX));
+    let timeline = input::replay(path, &mut |happening| match *happening {
+        Happening::Sample { sample, engine, replayed, .. } if times.contains(&sample.wall) => {
+            has_seen = true;
+            see(snapshots.take(sample.clone(), engine, replayed, None), replayed);
+        }
+        Happening::Gap => snapshots.interrupt(Gap::NoSamples),
+        Happening::AgentRestarted => snapshots.interrupt(Gap::AgentRestart),
+        Happening::NewBoot { .. } => snapshots.interrupt(Gap::Reboot),
+        _ => {}
+    })?;
+    match timeline.first_sample_at.zip(timeline.last_sample_at) {
+        _ if has_seen => Ok(timeline),
+        Some((first, last)) => {
+            bail!("no sample is between --from and --to; the recording runs from {first} to {last}")
+        }
+        None => bail!("{} holds no intact sample", path.display()),
+    }
+}

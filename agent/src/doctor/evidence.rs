@@ -1,0 +1,87 @@
+//! Runs the agent's own sources for a moment, so that the doctor cannot disagree with it.
+
+use std::{path::Path, thread::sleep, time::Duration};
+
+use anyhow::Result;
+
+use crate::{
+    history::History,
+    resident,
+    sample::{Counter, Sample},
+    sources::{Host, Sources, monotonic},
+    units::Bytes,
+};
+
+/// Names and details come from workers, which answer a sample late.
+const LEAST_SAMPLES: usize = 3;
+const MOST_SAMPLES: usize = 25;
+const PAUSE: Duration = Duration::from_millis(150);
+
+pub struct Evidence {
+    pub sample: Sample,
+    pub history: History,
+    /// Why the agent could not lock itself in memory.
+    pub lock_problem: Option<String>,
+    /// The effective set, as the kernel's bits.
+    capabilities: u64,
+    /// What reclaim leaves to systemd's services. `None` where there is no such setting.
+    pub protected: Option<Bytes>,
+}
+
+/// The numbers are those of `linux/capability.h`.
+#[derive(Clone, Copy)]
+pub enum Capability {
+    SysPtrace = 19,
+}
+
+impl Evidence {
+    pub fn gather(host_root: &Path, use_ebpf: bool) -> Result<Self> {
+        resident::prepare();
+        let lock_problem = resident::lock_code().err().map(|error| format!("{error:#}"));
+        let mut sources = Sources::start(Host::open(host_root, use_ebpf)?)?;
+        let (mut sample, mut history) = (Sample::default(), History::default());
+        for taken in 1..=MOST_SAMPLES {
+            sample = sources.sample(monotonic().into());
+            history.record(&sample);
+            let is_read = sample
+                .cgroups
+                .iter()
+                .all(|it| it.detail.is_some() || it.usage.is_none() || it.place.depth == 0);
+            if taken >= LEAST_SAMPLES && is_read {
+                break;
+            }
+            sleep(PAUSE);
+        }
+
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+        let capabilities = effective.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok());
+        let protection = |file| {
+            let text =
+                std::fs::read_to_string(host_root.join("sys/fs/cgroup/system.slice").join(file));
+            // The one value that is no number is `max`.
+            text.ok().map(|text| Bytes(text.trim().parse().unwrap_or(u64::MAX)))
+        };
+        let protected = protection("memory.min").max(protection("memory.low"));
+        Ok(Self {
+            sample,
+            history,
+            lock_problem,
+            capabilities: capabilities.unwrap_or(0),
+            protected,
+        })
+    }
+
+    pub fn has(&self, capability: Capability) -> bool {
+        self.capabilities >> capability as u32 & 1 == 1
+    }
+
+    pub fn is_up(&self, source: &str) -> bool {
+        self.sample.sources.iter().any(|state| state.name == source && state.problem.is_none())
+    }
+
+    /// Whether any cgroup has this counter.
+    pub fn counts(&self, counter: Counter) -> bool {
+        self.sample.cgroups.iter().any(|cgroup| cgroup.counters.get(counter).is_some())
+    }
+}

@@ -1,0 +1,105 @@
+//! What this kernel and these privileges can show, and what makes the node prone to freeze.
+
+mod detectors;
+mod evidence;
+mod risks;
+mod sources;
+
+use anstyle::Style;
+use serde::Serialize;
+
+use crate::views::{
+    State, counted, printable,
+    text::{colour, hanging},
+};
+pub use evidence::Evidence;
+pub use sources::explains;
+
+const GRADE_WIDTH: usize = 11;
+const NAME_WIDTH: usize = 19;
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    sources: Vec<Check>,
+    detectors: Vec<Check>,
+    /// `None` if the workloads cannot be seen.
+    risks: Option<Vec<Risk>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Grade {
+    Working,
+    Reduced,
+    Missing,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    state: Grade,
+    /// What is lost and why. For what works, what it gives.
+    cause: String,
+    fix: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Risk {
+    name: &'static str,
+    cause: String,
+    fix: String,
+}
+
+impl Diagnosis {
+    pub fn of(evidence: &Evidence) -> Self {
+        let sources = sources::check(evidence);
+        Self {
+            detectors: detectors::check(evidence, &sources),
+            sources,
+            risks: risks::find(evidence),
+        }
+    }
+
+    pub fn text(&self, width: usize) -> String {
+        let bold = Style::new().bold();
+        let count = |grade| self.detectors.iter().filter(|check| check.state == grade).count();
+        let mut text = format!(
+            "{bold}Of {} detectors, {} work in full, {} in part and {} not at all.{bold:#}\n",
+            self.detectors.len(),
+            count(Grade::Working),
+            count(Grade::Reduced),
+            count(Grade::Missing),
+        );
+        for (title, checks) in [("Sources", &self.sources), ("Detectors", &self.detectors)] {
+            text += &format!("\n{bold}{title}{bold:#}\n");
+            for Check { name, state, cause, fix } in checks {
+                let (tone, word) = match state {
+                    Grade::Working => (colour(State::Healthy), "working"),
+                    Grade::Reduced => (colour(State::Warning), "reduced"),
+                    Grade::Missing => (colour(State::Critical), "missing"),
+                };
+                let label = format!("  {tone}{word}{tone:#}  {name}");
+                text += &entry(&label, GRADE_WIDTH + NAME_WIDTH, cause, fix.as_deref(), width);
+            }
+        }
+        let title = match self.risks.as_deref() {
+            None => {
+                "What makes this node prone to freeze is unknown without its cgroups.".to_owned()
+            }
+            Some([]) => "Nothing was found that makes this node prone to freeze.".to_owned(),
+            Some(risks) => {
+                format!("This node is prone to freeze, for {}", counted(risks.len(), "reason"))
+            }
+        };
+        text += &format!("\n{bold}{title}{bold:#}\n");
+        for Risk { cause, fix, .. } in self.risks.iter().flatten() {
+            text += &entry("  -", 4, cause, Some(fix), width);
+        }
+        text
+    }
+}
+
+fn entry(label: &str, indent: usize, cause: &str, fix: Option<&str>, width: usize) -> String {
+    let fix = fix.map(|fix| hanging("", indent, &format!("Fix: {}", printable(fix)), width));
+    hanging(label, indent, &printable(cause), width) + &fix.unwrap_or_default()
+}

@@ -1,0 +1,120 @@
+//! What makes a node freeze where another would only kill one workload.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::{Evidence, Risk};
+use crate::{
+    history::{History, Part},
+    sample::Role,
+    units::Bytes,
+    views::counted,
+};
+
+const NAMED: usize = 5;
+
+pub(super) fn find(evidence: &Evidence) -> Option<Vec<Risk>> {
+    let history = &evidence.history;
+    let total = history
+        .memory
+        .filter(|_| evidence.is_up("cgroups") && evidence.is_up("cgroup_stats"))?
+        .total;
+    let reserve = match pods_top(history) {
+        Some(pods) => reserve_beside_pods(history, pods, total),
+        None => reserve_for_services(evidence),
+    };
+    Some(unlimited(history, total).into_iter().chain(reserve).collect())
+}
+
+fn unlimited(history: &History, total: Bytes) -> Option<Risk> {
+    let mut holdings = BTreeMap::<_, Bytes>::new();
+    for (index, part) in history.parts.iter().enumerate().skip(1) {
+        // A limit that pods share protects the daemons, but not the neighbours.
+        let is_limited = history
+            .lineage(index)
+            .any(|(_, it)| it.has_private_limit() && it.cgroup.limit < Some(total));
+        // Until a container has a name, it counts with its pod. A sandbox holds next to nothing.
+        let is_workload = match part.cgroup.place.role {
+            Role::Plain => part.own.held() > Bytes::ZERO,
+            Role::Pod => part.workload().pod.is_none() && part.own.held() >= Bytes::mib(1),
+            Role::Group | Role::PodGroup => false,
+        };
+        // Nobody should have the kernel kill the kubelet.
+        if is_workload && !is_limited && part.daemon().is_none() {
+            *holdings.entry(part.workload()).or_default() += part.own.held();
+        }
+    }
+    let mut largest: Vec<_> = holdings.into_iter().collect();
+    largest.sort_by_key(|(_, held)| Reverse(*held));
+    let named: Vec<_> =
+        largest.iter().take(NAMED).map(|(name, held)| format!("{name} ({held})")).collect();
+    (!largest.is_empty()).then(|| Risk {
+        name: "no_memory_limit",
+        cause: format!(
+            "{} without a memory limit can take the whole node. The largest: {}.",
+            counted(largest.len(), "workload"),
+            named.join(", ")
+        ),
+        fix: match pods_top(history) {
+            Some(_) => "set resources.limits.memory, or a default with a LimitRange; for a service, MemoryMax=",
+            None => "set MemoryMax= on a service, or --memory on a container",
+        }
+        .to_owned(),
+    })
+}
+
+/// The group that holds the pods: the outermost that is named for them.
+fn pods_top(history: &History) -> Option<usize> {
+    let groups = || {
+        (1..history.parts.len())
+            .filter(|&index| history.parts[index].cgroup.place.role == Role::PodGroup)
+    };
+    let is_named = |index: &usize| history.parts[*index].workload().cgroup.contains("kubepods");
+    groups().find(is_named).or_else(|| groups().next())
+}
+
+/// What it holds, and the cache that it runs from.
+fn working_set(part: &Part) -> Bytes {
+    part.subtree.holdings.pinned() + part.subtree.holdings.mapped
+}
+
+/// Half as much again, in round mebibytes.
+fn with_margin(used: Bytes) -> u64 {
+    ((used * 1.5).0 >> 20).max(1).next_multiple_of(64)
+}
+
+fn reserve_beside_pods(history: &History, pods: usize, total: Bytes) -> Option<Risk> {
+    let limit = history.lineage(pods).filter_map(|(_, part)| part.cgroup.limit).min();
+    let held_back = total - limit.unwrap_or(total);
+    let used = working_set(&history.parts[0]) - working_set(&history.parts[pods]);
+    let kept =
+        if held_back < Bytes::mib(1) { "Nothing".to_owned() } else { format!("Only {held_back}") };
+    (held_back < used).then(|| Risk {
+        name: "nothing_reserved",
+        cause: format!(
+            "{kept} is held back from the pods, and the system outside them uses {used}. So pods can \
+             evict the kubelet's own code before they meet a limit."
+        ),
+        fix: format!(
+            "let the kubelet's systemReserved and kubeReserved memory add up to about {}Mi",
+            with_margin(used)
+        ),
+    })
+}
+
+fn reserve_for_services(evidence: &Evidence) -> Option<Risk> {
+    let services =
+        evidence.history.parts.iter().find(|part| part.workload().cgroup == "/system.slice")?;
+    let code = services.subtree.holdings.mapped;
+    (evidence.protected.unwrap_or_default() < code).then(|| Risk {
+        name: "nothing_reserved",
+        cause: format!(
+            "The system's services run from {code} of mapped files, which nothing keeps from being \
+             evicted. That is how sshd stops answering."
+        ),
+        fix: format!(
+            "{}systemctl set-property system.slice MemoryMin={}M",
+            if evidence.protected.is_none() { "boot with cgroup v2, then " } else { "" },
+            with_margin(working_set(services))
+        ),
+    })
+}

@@ -1,0 +1,160 @@
+//! What stands beneath the verdict, as labelled lines.
+
+use super::{
+    shorten,
+    status::{Status, Usage, Warning},
+    verdict::{percent, roughly},
+};
+use crate::{
+    doctor,
+    units::{ByteRate, Bytes},
+};
+
+/// So that it all fits one screen.
+const GROWERS_LISTED: usize = 3;
+const VICTIMS_LISTED: usize = 4;
+const NAME_WIDTH: usize = 36;
+
+/// The trend is told over the first of these spans of seconds in which it shows.
+const TREND_SPANS: [u64; 3] = [30, 600, 3 * 3600];
+
+/// A workload that is stalled for less of its time is not worth a line.
+const NOTABLE_STALL: f64 = 0.1;
+
+pub const TIME_LEFT: &str = "Time left";
+
+pub struct Fact {
+    pub label: &'static str,
+    pub lines: Vec<String>,
+}
+
+fn fact(label: &'static str, lines: impl IntoIterator<Item = String>) -> Option<Fact> {
+    Some(Fact { label, lines: lines.into_iter().collect() }).filter(|fact| !fact.lines.is_empty())
+}
+
+pub fn answers(status: &Status, warning: &Warning) -> [Fact; 4] {
+    [
+        ("What", warning.summary.to_string()),
+        ("Who", warning.who(status)),
+        (TIME_LEFT, warning.time_left()),
+        ("What to do", warning.advice.to_string()),
+    ]
+    .map(|(label, line)| Fact { label, lines: vec![line] })
+}
+
+pub fn headroom(status: &Status) -> Fact {
+    let words = status.memory.map_or("unknown".to_owned(), |memory| {
+        let (left, capacity) = (memory.headroom_bytes, memory.capacity_bytes);
+        let trend = trend(status, left).map(|trend| format!(", {trend}")).unwrap_or_default();
+        let range = match memory.headroom_best_case_bytes {
+            best if best > left * 1.25 && left > Bytes::ZERO => format!(" (at best {best})"),
+            _ => String::new(),
+        };
+        format!("{left} of {capacity} is left{range}{trend}")
+    });
+    Fact { label: "Headroom", lines: vec![words] }
+}
+
+fn trend(status: &Status, now: Bytes) -> Option<String> {
+    let earlier = TREND_SPANS.into_iter().filter_map(|span| {
+        status.headroom_history.iter().find(|(ago, _)| (5..=span).contains(ago)).copied()
+    });
+    let earlier: Vec<_> = earlier.collect();
+    let shows = |then: Bytes| now.abs_diff(then) >= Bytes::mib(4).max(then * 0.03);
+    Some(match earlier.iter().find(|(_, then)| shows(*then)) {
+        Some(&(ago, then)) => {
+            let way = if now < then { "down" } else { "up" };
+            format!("{way} {} in {}", now.abs_diff(then), roughly(ago))
+        }
+        None => format!("level for {}", roughly(earlier.last()?.0)),
+    })
+}
+
+pub fn growers(status: &Status) -> Option<Fact> {
+    let rate = |usage: &Usage| usage.growth_bytes_per_second.filter(|rate| *rate > 0.0);
+    let mut growers: Vec<_> =
+        status.workloads.iter().filter_map(|usage| Some((rate(usage)?, usage))).collect();
+    growers.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let rows = growers.iter().map(|&(rate, usage)| {
+        let held = usage.held_bytes.map(|held| format!(", at {held}")).unwrap_or_default();
+        let limit = usage.limit_bytes.map_or(", no limit".to_owned(), |it| format!(" of {it}"));
+        (&*usage.name.shown, format!("+{}{held}{limit}", ByteRate(rate)))
+    });
+    let is_known = status.workloads.iter().any(|usage| usage.growth_bytes_per_second.is_some());
+    match growers.is_empty() {
+        true => fact("Growing", [if is_known { "nobody" } else { "unknown" }.to_owned()]),
+        false => fact("Growing", columns(rows.collect(), GROWERS_LISTED, false)),
+    }
+}
+
+/// The alarms' victims, or without any, whoever stalls for reasons of its own.
+pub fn victims(status: &Status) -> Option<Fact> {
+    let victims = status.alarms().flat_map(|warning| &warning.victims);
+    let victims: Vec<_> = victims.map(|it| (&*it.name.shown, it.suffering())).collect();
+    if !victims.is_empty() {
+        return fact(
+            "Victims",
+            columns(victims, VICTIMS_LISTED, status.alarms().any(Warning::may_have_more_victims)),
+        );
+    }
+    let stalling = status.workloads.iter().filter_map(|usage| {
+        let share = usage.stalled.filter(|share| *share >= NOTABLE_STALL)?;
+        Some((&*usage.name.shown, format!("stalled {} of the time", percent(share.min(1.0)))))
+    });
+    let is_known = status.workloads.iter().any(|usage| usage.stalled.is_some());
+    fact("Stalling", columns(stalling.collect(), VICTIMS_LISTED, false))
+        .or_else(|| fact("Stalling", [if is_known { "nobody" } else { "unknown" }.to_owned()]))
+}
+
+/// The warnings after the first `told` alarms, each in a sentence.
+pub fn other_warnings(status: &Status, told: usize) -> impl Iterator<Item = Fact> {
+    let alarms = status.alarms().skip(told).map(|it| format!("{}: {}", it.severity, it.summary));
+    let notes = status.warnings.iter().skip(status.alarms().count());
+    let notes = notes.map(|note| format!("{} {}", note.summary, note.advice));
+    fact("Also", alarms).into_iter().chain(fact("Note", notes))
+}
+
+/// What a reader must know before trusting the rest.
+pub fn caveats(status: &Status) -> impl Iterator<Item = Fact> {
+    let stale = status.is_stale().then(|| {
+        format!("All this is {} old: no sample since.", roughly(status.sample_age_seconds as u64))
+    });
+    let boot = status.previous_boot.as_ref().map(|boot| {
+        format!("It broke off at {} under a warning: {}", boot.ended_at.readable(), boot.summary)
+    });
+    [fact("Stale", stale), fact("Last boot", boot)].into_iter().flatten()
+}
+
+/// What the kernel withholds, and what the agent fails to reach.
+pub fn sources_down(status: &Status) -> impl Iterator<Item = Fact> {
+    let down = status.sources.iter().filter_map(|it| Some((&*it.name, it.problem.as_ref()?)));
+    let (kernel, others): (Vec<_>, Vec<_>) = down.partition(|(name, _)| doctor::explains(name));
+    let names: Vec<_> = kernel.iter().map(|(name, _)| *name).collect();
+    let line = || format!("{} (`foreshock doctor` on the node says why)", names.join(", "));
+    let failing = others.iter().map(|(name, problem)| format!("{name}: {problem}"));
+    [fact("Not seen", (!names.is_empty()).then(line)), fact("Failing", failing)]
+        .into_iter()
+        .flatten()
+}
+
+/// `node-3, 2027-01-02 13:58:49 UTC`
+pub fn place_and_time(status: &Status) -> String {
+    let node = status.node.as_ref().map(|node| format!("{node}, ")).unwrap_or_default();
+    format!("{node}{}", status.sampled_at.readable())
+}
+
+/// The first few, aligned, and how many more there are.
+fn columns(rows: Vec<(&str, String)>, most: usize, is_partial: bool) -> Vec<String> {
+    let listed = if rows.len() > most + 1 { &rows[..most] } else { &rows };
+    let longest = listed.iter().map(|(name, _)| name.chars().count()).max();
+    let width = longest.unwrap_or(0).min(NAME_WIDTH);
+    let more = rows.len() - listed.len();
+    let lines =
+        listed.iter().map(|(name, words)| format!("{:width$}  {words}", shorten(name, width)));
+    lines
+        .chain(
+            (more > 0)
+                .then(|| format!("and {}{more} more", if is_partial { "at least " } else { "" })),
+        )
+        .collect()
+}

@@ -1,0 +1,185 @@
+//! Chooses what each chart shows.
+
+use std::{cmp::Reverse, collections::BTreeMap, ops::RangeInclusive, sync::Arc, time::Duration};
+
+use super::{
+    story::Story,
+    svg::{self, Colour, Line, Shade, Stage, Unit},
+};
+use crate::{
+    detectors::{Finding, Kind, Severity},
+    sample::Workload,
+    snapshot::{CAUSES, Point},
+    units::Bytes,
+    views::printable,
+};
+
+/// How many workloads have a line. Half of the places go to those that moved most.
+const WORKLOADS: usize = 6;
+
+pub struct Figure {
+    pub title: &'static str,
+    pub explanation: &'static str,
+    pub lines: Vec<Line>,
+    /// What the tints behind the lines mean.
+    pub shades: Vec<Shade>,
+    /// SVG for a desk and for a phone. `None` if nothing was measured.
+    pub drawings: Option<[String; 2]>,
+}
+
+pub fn figures(story: &Story) -> Vec<Figure> {
+    let points = within(story, story.span());
+    let forecast = |kind| forecast(story, points, kind);
+    let (memory, pids) = (forecast(Kind::MemoryExhaustion), forecast(Kind::PidExhaustion));
+    let stalls_at = memory.iter().chain(&pids).map(|(_, until)| *until).max();
+    let stage = Stage::new(points, stalls_at, story.harm().map(|mark| mark.at));
+    let figure = |title, explanation, unit, stage: &Stage, mut lines: Vec<Line>| {
+        lines.retain(|line| !line.runs.is_empty());
+        let drawings = (!lines.is_empty()).then(|| svg::draw(stage, unit, &lines));
+        Figure { title, explanation, lines, shades: stage.shades(), drawings }
+    };
+    let projection = |forecast: Option<(&Point, Duration)>,
+                      value: &dyn Fn(&Point) -> Option<f64>| {
+        let (from, until) = forecast?;
+        let name = format!("forecast made at {}", story.time(from.wall));
+        let runs = vec![vec![(from.at, value(from)?), (until, 0.0)]];
+        Some(Line { name, colour: Colour::ALARM, is_dashed: true, runs })
+    };
+
+    let headroom = |point: &Point| Some(point.headroom?.expected.0 as f64);
+    let best_case = |point: &Point| Some(point.headroom?.best_case.0 as f64);
+    let mut lines = vec![
+        line("headroom", Colour::nth(0), points, headroom),
+        line("best case, if the cache can go", Colour::FAINT, points, best_case),
+    ];
+    lines.extend(projection(memory, &headroom));
+    let explanation = "Memory that can still be taken before workloads stall.";
+    let mut figures = vec![figure("Headroom", explanation, Unit::Bytes, &stage, lines)];
+
+    if findings(story).any(|finding| finding.kind == Kind::PidExhaustion) {
+        let free =
+            |point: &Point| point.tasks.and_then(|it| Some((it.limit? - it.threads).0 as f64));
+        let lines = [line("free process IDs", Colour::nth(0), points, free)];
+        let lines = lines.into_iter().chain(projection(pids, &free)).collect();
+        let explanation = "Each thread takes one. Near zero, nothing can start.";
+        figures.insert(0, figure("Process IDs", explanation, Unit::Count, &stage, lines));
+    }
+    let explanation = "What the largest and the fastest-changing hold, without their cache.";
+    figures.push(figure(
+        "Memory by workload",
+        explanation,
+        Unit::Bytes,
+        &stage,
+        workloads(story, points),
+    ));
+    let explanation = "How many threads were stalled, on average. The causes overlap.";
+    figures.push(figure("Stall time by cause", explanation, Unit::Count, &stage, stalls(points)));
+
+    let all = &story.chronicle.points;
+    let length = |points: &[Arc<Point>]| Some(points.last()?.at - points.first()?.at);
+    if length(all) > length(points).map(|length| length * 2) {
+        let (stage, lines) =
+            (Stage::new(all, None, None), vec![line("headroom", Colour::nth(0), all, headroom)]);
+        figures.push(figure(
+            "The longer view",
+            "Headroom since the first sample.",
+            Unit::Bytes,
+            &stage,
+            lines,
+        ));
+    }
+    figures
+}
+
+fn within<'a>(story: &Story<'a>, span: RangeInclusive<Duration>) -> &'a [Arc<Point>] {
+    let points = &story.chronicle.points;
+    let start = points.partition_point(|point| point.at <= *span.start()).saturating_sub(1);
+    &points[start..points.partition_point(|point| point.at <= *span.end()).max(start)]
+}
+
+fn findings<'a>(story: &Story<'a>) -> impl Iterator<Item = &'a Finding> {
+    story.subject.into_iter().chain(story.incident.iter().filter_map(|mark| mark.finding()))
+}
+
+/// Where a forecast starts, and when it expects the stall: the one that stands now, or
+/// else the first that anybody was told.
+fn forecast<'a>(
+    story: &Story,
+    points: &'a [Arc<Point>],
+    kind: Kind,
+) -> Option<(&'a Point, Duration)> {
+    let left = |finding: &Finding| {
+        finding.time_to_stall.filter(|left| finding.kind == kind && left.as_secs() > 0)
+    };
+    let standing =
+        story.subject.filter(|_| story.is_live).and_then(left).map(|left| (story.end, left));
+    let told = story.incident.iter().find_map(|mark| {
+        Some((mark.at, left(mark.finding().filter(|it| it.severity > Severity::Info)?)?))
+    });
+    let (at, left) = standing.or(told)?;
+    let from = points.iter().min_by_key(|point| point.at.abs_diff(at))?;
+    Some((from, at.saturating_add(left)))
+}
+
+/// A line breaks where the value is unknown, and at a gap.
+fn line(
+    name: &str,
+    colour: Colour,
+    points: &[Arc<Point>],
+    mut value: impl FnMut(&Point) -> Option<f64>,
+) -> Line {
+    let (mut runs, mut is_broken) = (Vec::<Vec<_>>::new(), true);
+    for point in points {
+        let value = value(point);
+        match (value, runs.last_mut()) {
+            (Some(value), Some(run)) if !is_broken && !point.follows_gap => {
+                run.push((point.at, value))
+            }
+            (Some(value), _) => runs.push(vec![(point.at, value)]),
+            (None, _) => {}
+        }
+        is_broken = value.is_none();
+    }
+    Line { name: printable(name), colour, is_dashed: false, runs }
+}
+
+fn workloads(story: &Story, points: &[Arc<Point>]) -> Vec<Line> {
+    let mut extremes = BTreeMap::<&str, (&Workload, Bytes, Bytes)>::new();
+    for (workload, held) in points.iter().flat_map(|point| &point.held) {
+        let (_, low, high) = extremes.entry(&workload.cgroup).or_insert((workload, *held, *held));
+        (*low, *high) = (*held.min(low), *held.max(high));
+    }
+    let is_culprit = |workload: &Workload| {
+        findings(story)
+            .any(|it| it.severity > Severity::Info && it.culprit.as_deref() == Some(workload))
+    };
+    let mut ranked: Vec<_> =
+        extremes.into_values().filter(|(.., high)| *high > Bytes::ZERO).collect();
+    ranked.sort_by_key(|&(workload, low, high)| Reverse((is_culprit(workload), high - low)));
+    let movers = ranked.len().min(WORKLOADS / 2);
+    ranked[movers..].sort_by_key(|&(.., high)| Reverse(high));
+
+    let lines = ranked.iter().take(WORKLOADS).enumerate().map(|(index, &(workload, ..))| {
+        let (name, colour) = match is_culprit(workload) {
+            true => (format!("{workload} (culprit)"), Colour::ALARM),
+            false => (workload.to_string(), Colour::nth(index)),
+        };
+        line(&name, colour, points, |point| {
+            let found = point.held.iter().find(|(other, _)| other.cgroup == workload.cgroup);
+            found.map(|(_, held)| held.0 as f64)
+        })
+    });
+    lines.collect()
+}
+
+fn stalls(points: &[Arc<Point>]) -> Vec<Line> {
+    let lines = CAUSES.iter().enumerate().map(|(cause, (_, name))| {
+        let mut before = None;
+        line(name, Colour::nth(cause), points, |point| {
+            let total = point.stalled[cause]?;
+            let (at, earlier) = before.replace((point.at, total)).filter(|_| !point.follows_gap)?;
+            (point.at > at).then(|| (total - earlier) / (point.at - at).as_secs_f64())
+        })
+    });
+    lines.collect()
+}

@@ -1,0 +1,54 @@
+//! An opened row: why the workload stalls, where it waits, and its processes.
+
+use ratatui::text::Line;
+
+use super::draw::labelled;
+use crate::{
+    outputs::status::STALLS,
+    views::{
+        facts::Fact,
+        status::Usage,
+        verdict::{percent, stuck},
+    },
+};
+
+pub fn lines(usage: &Usage) -> Vec<Line<'static>> {
+    let reasons = STALLS.iter().filter_map(|(_, key, words)| {
+        let share = usage.stalled_by.get(*key).filter(|share| **share > 0.0)?;
+        Some(format!("{} {words}", percent(*share)))
+    });
+    let stalls = match reasons.collect::<Vec<_>>().join(", ") {
+        _ if usage.stalled_by.is_empty() => "not measured".to_owned(),
+        none if none.is_empty() => "none".to_owned(),
+        reasons => reasons,
+    };
+    let wait = usage.stuck.as_ref().map(|wait| {
+        let words = stuck(wait.threads, wait.oldest_wait_seconds, wait.wait_site.as_deref());
+        let oldest = wait.process.as_ref().map(|name| format!("; the oldest is {name}"));
+        words + &oldest.unwrap_or_default()
+    });
+    let processes = usage.processes.as_ref().map_or(vec!["not known".to_owned()], |processes| {
+        let largest = processes.largest.iter();
+        let listed = largest.map(|it| {
+            format!("{:16} {:>9} resident, PID {}", it.name, it.resident_bytes.to_string(), it.pid)
+        });
+        let more = processes.count.saturating_sub(processes.largest.len());
+        let rest = match more {
+            0 if processes.count == 0 => Some("none".to_owned()),
+            0 => None,
+            more => Some(format!("and {more} smaller")),
+        };
+        listed.chain(rest).collect()
+    });
+    let daemon = usage.daemon.iter().map(|name| format!("{name} runs here, and the node needs it"));
+    let facts = [
+        ("Daemon", daemon.collect()),
+        ("Stalls", vec![stalls]),
+        ("Wait site", wait.into_iter().collect()),
+        ("Processes", processes),
+    ];
+    facts
+        .into_iter()
+        .flat_map(|(label, lines)| labelled(Fact { label, lines }, usize::MAX))
+        .collect()
+}
