@@ -7,7 +7,7 @@
 //! All types are made of `u64` or `u32` alone, so they have no padding.
 #![no_std]
 
-/// Capacity of each of the two maps.
+/// Capacity of `OPEN` and of `TOTALS`.
 pub const MAP_ENTRIES: u32 = 16_384;
 
 /// Upper bounds of the block latency buckets, in nanoseconds. One more bucket
@@ -84,6 +84,25 @@ impl SpanKey {
 
     pub const fn request(address: u64) -> Self {
         Self(address)
+    }
+}
+
+/// Where a user thread went to sleep. The `STACKS` array holds the latest for each slot.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Stack {
+    /// That of the wait's span, which tells whether the slot has been taken over.
+    pub since_ns: u64,
+    /// Return addresses, the innermost first, then zeros. The probe and the
+    /// scheduler take up to ten.
+    pub frames: [u64; 14],
+}
+
+impl Stack {
+    pub const SLOTS: u32 = 2048;
+
+    pub const fn slot(tid: u32) -> u32 {
+        tid % Self::SLOTS
     }
 }
 

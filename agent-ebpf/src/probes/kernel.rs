@@ -1,11 +1,11 @@
 //! Safe wrappers around all that the probes need of the kernel.
 
 use aya_ebpf::{
-    Global,
-    helpers::{bpf_get_current_task, bpf_ktime_get_ns, bpf_probe_read_kernel},
-    maps::{Array, HashMap},
+    EbpfContext, Global,
+    helpers::{bpf_get_current_task, bpf_get_stack, bpf_ktime_get_ns, bpf_probe_read_kernel},
+    maps::{Array, HashMap, PerCpuArray},
 };
-use foreshock_ebpf::{ABSENT, Layout};
+use foreshock_ebpf::{ABSENT, Layout, Stack};
 
 /// The helper that reads kernel memory is offered to GPL-compatible programs only.
 #[unsafe(link_section = "license")]
@@ -114,6 +114,33 @@ pub fn increment(counter: &Array<u64>) {
     if let Some(value) = counter.get_ptr_mut(0) {
         // SAFETY: array elements are never freed.
         unsafe { atomic_add(value, 1) }
+    }
+}
+
+/// Counts one more event, from zero in each new period, and returns the count.
+#[inline(always)]
+pub fn count_in_period(counts: &PerCpuArray<[u64; 2]>, index: u32, period: u64) -> u64 {
+    // SAFETY: the element is this CPU's, and a program does not re-enter on one CPU.
+    let Some([counted, count]) = counts.get_ptr_mut(index).map(|value| unsafe { &mut *value })
+    else {
+        return u64::MAX;
+    };
+    *count = if *counted == period { *count + 1 } else { 1 };
+    *counted = period;
+    *count
+}
+
+/// Writes the running task's kernel stack into a slot.
+#[inline(always)]
+pub fn unwind_into(ctx: &impl EbpfContext, stacks: &Array<Stack>, slot: u32, since_ns: u64) {
+    let Some(stack) = stacks.get_ptr_mut(slot) else {
+        return;
+    };
+    // SAFETY: array elements are never freed, and the helper fills only `frames`.
+    unsafe {
+        (*stack).since_ns = since_ns;
+        let length = size_of_val(&(*stack).frames) as u32;
+        bpf_get_stack(ctx.as_ptr(), (&raw mut (*stack).frames).cast(), length, 0);
     }
 }
 

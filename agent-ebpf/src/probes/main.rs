@@ -9,6 +9,7 @@ mod block;
 mod kernel;
 mod reclaim;
 mod spans;
+mod stacks;
 mod waits;
 
 use aya_ebpf::{macros::raw_tracepoint, programs::RawTracePointContext};

@@ -8,7 +8,7 @@ use foreshock_ebpf::{Account, KERNEL_THREAD, Measure, Span, SpanKey};
 
 use crate::{
     kernel::{self, Address, offset},
-    spans,
+    spans, stacks,
 };
 
 const TASK_UNINTERRUPTIBLE: u32 = 0x2;
@@ -43,7 +43,11 @@ fn wait_begin(ctx: RawTracePointContext) {
         since_ns: kernel::now_ns(),
         subject: task.0,
     };
-    spans::open(key_of(task), span);
+    let key = key_of(task);
+    spans::open(key, span);
+    if detail != KERNEL_THREAD && measure != Measure::WAIT_MEMORY {
+        stacks::keep(&ctx, key.0 as u32, &span);
+    }
 }
 
 #[raw_tracepoint]

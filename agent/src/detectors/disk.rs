@@ -35,14 +35,16 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
         disk.busy.over(Horizon::Now) >= BLOCKED_NOW
             && disk.busy.over(Horizon::Lasting) >= BLOCKED_LASTING
     };
-    let disk = history.disks.iter().filter(is_busy).max_by_key(|disk| disk.latency())?;
-    if disk.latency() < SLOW || thrash::explains_stalls(history, found) {
-        return None;
-    }
+    let slow = history.disks.iter().filter(is_busy).filter(|disk| disk.latency() >= SLOW);
+    let findings = slow.filter_map(|disk| Some((examine(history, disk)?, disk.latency())));
+    let (worst, _) = findings.max_by_key(|(finding, latency)| (finding.severity, *latency))?;
+    (!thrash::explains_stalls(history, found)).then_some(worst)
+}
 
+fn examine(history: &History, disk: &DiskLoad) -> Option<Finding> {
     let backlog = backlog(history, disk);
     let blame = match backlog {
-        Some(_) => Blame::of(history.parts.iter().map(|part| (part, part.own.dirty.0 as f64)), 0.0),
+        Some(_) => Blame::of(users(history, disk).map(|part| (part, part.own.dirty.0 as f64)), 0.0),
         None => who_fills_the_queue(history, disk),
     };
     let is_behind_it = |part: &Part| {
@@ -54,8 +56,10 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
             || (is_mostly_writes(disk) && part.dirty.over(Horizon::Lasting) >= MUCH_DIRTY.0 as f64 / 4.0)
     };
     // Whoever fills the queue also waits in it, as the runtime does when it unpacks an image.
-    let delayed =
-        || history.parts.iter().skip(1).filter(|part| is_delayed(part) && !is_behind_it(part));
+    let delayed = || {
+        users(history, disk)
+            .filter(|part| part.parent.is_some() && is_delayed(part) && !is_behind_it(part))
+    };
     let daemon = delayed().find_map(Part::daemon);
     let harmed = rank(delayed().map(|part| (part, part.blocked.over(Horizon::Now))));
     let severity = match daemon {
@@ -105,6 +109,14 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
     Some(blame.into_finding(kind, severity, &harmed, summary, advice))
 }
 
+/// All but those that are known to queue for another disk now.
+fn users<'a>(history: &'a History, disk: &'a DiskLoad) -> impl Iterator<Item = &'a Part> {
+    history.parts.iter().filter(|part| {
+        part.cgroup.disk.as_deref().is_none_or(|name| *name == disk.last.name)
+            || part.rate(Counter::BlockTime, Horizon::Now) < BLOCKED_NOW / 2.0
+    })
+}
+
 /// What is dirty and how long it takes to drain, if that is what fills the queue.
 fn backlog(history: &History, disk: &DiskLoad) -> Option<(Bytes, Duration)> {
     // Throttling holds the backlog near its limit, from where it swings widely.
@@ -125,7 +137,7 @@ fn who_fills_the_queue(history: &History, disk: &DiskLoad) -> Blame {
     let requests = disk.reads.requests.over(Horizon::Now) + disk.writes.requests.over(Horizon::Now);
     // A workload's figures cover all disks. One that does far more than this disk
     // could is busy elsewhere.
-    let here = || history.parts.iter().filter(|part| completed(part) <= 3.0 * requests);
+    let here = || users(history, disk).filter(|part| completed(part) <= 3.0 * requests);
     if history.parts.iter().any(is_probed) {
         return Blame::of(
             here().map(|part| (part, part.rate(Counter::BlockTime, Horizon::Now))),

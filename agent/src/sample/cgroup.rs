@@ -44,6 +44,34 @@ pub struct Cgroup {
     /// `None` if it has no swap limit of its own.
     #[n(9)]
     pub swap_limit: Option<Bytes>,
+    /// `None` if it had none at the last census, or if they cannot be seen.
+    #[cbor(n(10), with = "crate::cbor::optional_arc")]
+    pub processes: Option<Arc<Processes>>,
+    /// The disk that its latest requests spent most time in, where the probes tell.
+    #[cbor(n(11), with = "crate::cbor::optional_arc")]
+    pub disk: Option<Arc<String>>,
+}
+
+/// The processes in a cgroup itself, as of a census that is up to 20 s old.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub struct Processes {
+    #[n(0)]
+    pub count: u64,
+    /// The few largest, the largest first.
+    #[cbor(n(1), decode_with = "crate::cbor::few")]
+    pub largest: Vec<Process>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(map)]
+pub struct Process {
+    #[n(0)]
+    pub pid: u32,
+    #[n(1)]
+    pub name: String,
+    #[n(2)]
+    pub resident: Bytes,
 }
 
 /// Threads that do not come back from D state. Kernel threads do not count.
@@ -54,9 +82,12 @@ pub struct Stuck {
     pub threads: Threads,
     #[n(1)]
     pub oldest: Duration,
-    /// The kernel function in which the oldest waits.
+    /// The kernel function in which the oldest waits, of those where that is known.
     #[n(2)]
     pub site: Option<String>,
+    /// The name of the thread that waits there.
+    #[n(3)]
+    pub process: Option<String>,
 }
 
 /// Read whenever the node's own count has moved.

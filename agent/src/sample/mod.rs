@@ -9,7 +9,9 @@ mod counters;
 
 use std::time::Duration;
 
-pub use cgroup::{Cgroup, CgroupId, Detail, Holdings, Place, Role, Stuck, TaskCount, Workload};
+pub use cgroup::{
+    Cgroup, CgroupId, Detail, Holdings, Place, Process, Processes, Role, Stuck, TaskCount, Workload,
+};
 pub use counters::{Counter, Counters};
 use serde::Serialize;
 

@@ -1,6 +1,4 @@
-//! The node's own daemons, and how long they wait for a CPU.
-//!
-//! Distributions put them in all kinds of cgroups, so they are found by process.
+//! How long the node's own daemons wait for a CPU.
 
 use std::{
     sync::Arc,
@@ -10,9 +8,9 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    cgroups::pod_of,
+    census::{Census, Residents},
     file::Folder,
-    threads::{Thread, numbered, path_under},
+    threads::Thread,
 };
 
 const SEARCH_INTERVAL: Duration = Duration::from_secs(20);
@@ -20,10 +18,6 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(20);
 /// Reading every daemon's threads is worth it only while the CPUs are contended,
 /// and for this long after. Otherwise only the first thread is read.
 const CONTENTION_LASTS: Duration = Duration::from_secs(10);
-
-/// In a pod, these are some tenant's copy and not the node's.
-const ON_THE_HOST: [&str; 8] =
-    ["kubelet", "k3s-server", "k3s-agent", "k3s", "rke2", "containerd", "crio", "dockerd"];
 
 #[derive(Clone)]
 pub struct Daemon {
@@ -36,7 +30,7 @@ pub struct Daemon {
 
 pub struct DaemonReader {
     proc: Arc<Folder>,
-    controller: &'static str,
+    census: Census,
     daemons: Vec<Daemon>,
     searched_at: Option<Instant>,
     contended_at: Option<Instant>,
@@ -49,8 +43,8 @@ impl DaemonReader {
     pub fn new(proc: Arc<Folder>, controller: &'static str) -> Self {
         let (daemons, threads) = Default::default();
         Self {
+            census: Census::new(proc.clone(), controller),
             proc,
-            controller,
             daemons,
             searched_at: None,
             contended_at: None,
@@ -59,15 +53,11 @@ impl DaemonReader {
         }
     }
 
-    pub fn read(&mut self, is_contended: bool) -> Vec<Daemon> {
+    /// Also returns who runs where, if it was time for a census.
+    pub fn read(&mut self, is_contended: bool) -> (Vec<Daemon>, Option<Residents>) {
         let now = Instant::now();
-        if self.searched_at.is_none_or(|at| now - at >= SEARCH_INTERVAL) {
-            self.daemons = numbered(self.proc.path())
-                .into_iter()
-                .filter_map(|pid| self.identify(pid))
-                .collect();
-            self.searched_at = Some(now);
-        }
+        let is_due = self.searched_at.is_none_or(|at| now - at >= SEARCH_INTERVAL);
+        let residents = is_due.then(|| self.search(now));
         self.contended_at = if is_contended { Some(now) } else { self.contended_at };
         let (elapsed, before) =
             (now - std::mem::replace(&mut self.read_at, now), std::mem::take(&mut self.threads));
@@ -88,24 +78,21 @@ impl DaemonReader {
                 self.contended_at = Some(now);
             }
         }
-        daemons
+        (daemons, residents)
     }
 
-    fn identify(&self, pid: u32) -> Option<Daemon> {
-        let name = self.proc.read(format!("{pid}/comm")).ok()?.trim().to_owned();
-        if pid != 1 && name != "etcd" && !ON_THE_HOST.contains(&name.as_str()) {
-            return None;
-        }
-        // One with a PID in a second namespace is in a container, such as a CI job's.
-        let status = self.proc.read(format!("{pid}/status")).ok()?;
-        let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
-        let is_nested = pids.split_ascii_whitespace().count() > 1;
-        let membership = self.proc.read(format!("{pid}/cgroup")).ok()?;
-        let cgroup = path_under(&membership, self.controller).unwrap_or("/");
-        // The cluster's etcd is a static pod, which has a hash in place of a UID.
-        let is_the_nodes =
-            pod_of(cgroup).map_or(!is_nested, |uid| name == "etcd" && !uid.contains('-'));
-        is_the_nodes.then(|| Daemon { name, cgroup: cgroup.into(), run_delay: Duration::ZERO, pid })
+    fn search(&mut self, now: Instant) -> Residents {
+        let residents = self.census.take();
+        let daemons = self.census.daemons().map(|(pid, identity)| Daemon {
+            name: identity.name.to_string(),
+            cgroup: identity.cgroup.clone(),
+            run_delay: Duration::ZERO,
+            pid,
+        });
+        self.daemons = daemons.collect();
+        self.daemons.sort_by_key(|daemon| daemon.pid);
+        self.searched_at = Some(now);
+        residents
     }
 
     fn delay(

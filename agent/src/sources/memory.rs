@@ -1,33 +1,60 @@
 //! The node's memory, from meminfo, zoneinfo and vmstat.
 
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::file::{Folder, fields, pages, pick};
+use super::{
+    file::{Folder, fields, pages, pick},
+    zram,
+};
 use crate::{
     sample::{Holdings, Memory, Paging},
     units::{Bytes, Uptime},
 };
 
-/// zoneinfo has lines for every CPU, and its watermarks seldom move.
-const RESERVE_INTERVAL: Duration = Duration::from_secs(30);
+/// zoneinfo has lines for every CPU. So many bytes of it are read a second.
+const ZONEINFO_PACE: usize = 8192;
 
-#[derive(Default)]
 pub struct MemoryReader {
-    reserve: Option<(Uptime, Option<Bytes>)>,
+    sys_block: PathBuf,
+    zones: Zones,
+    zones_due: Uptime,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Zones {
+    reserve: Option<Bytes>,
+    /// Free pages on the per-CPU lists, which MemFree leaves out. From 5.14 they come
+    /// and go by the tens of MiB.
+    listed: Bytes,
 }
 
 impl MemoryReader {
+    pub fn new(host_root: &Path) -> Self {
+        let (zones, zones_due) = Default::default();
+        Self { sys_block: host_root.join("sys/block"), zones, zones_due }
+    }
+
     pub fn read(&mut self, proc: &Folder, now: Uptime) -> Result<Memory> {
-        if self.reserve.is_none_or(|(read_at, _)| now.since(read_at) >= RESERVE_INTERVAL) {
-            self.reserve = Some((now, proc.read("zoneinfo").ok().and_then(|text| reserve(&text))));
+        if now >= self.zones_due {
+            let text = proc.read("zoneinfo").unwrap_or_default();
+            let listed =
+                fields(&text).filter(|(key, _)| *key == "count").map(|(_, count)| pages(count));
+            self.zones = Zones { reserve: reserve(&text), listed: listed.sum() };
+            self.zones_due = Uptime(now.0 + (1000 * text.len() / ZONEINFO_PACE) as u64);
         }
         let arc = proc.read("spl/kstat/zfs/arcstats").map_or(Bytes::ZERO, |text| spare_arc(&text));
-        let memory = meminfo(&proc.read("meminfo")?, arc).with_context(|| {
+        let mut memory = meminfo(&proc.read("meminfo")?, arc).with_context(|| {
             format!("{}/meminfo lacks the totals or the file cache", proc.path().display())
         })?;
-        Ok(Memory { reserve: self.reserve.and_then(|(_, reserve)| reserve), ..memory })
+        let listed = self.zones.listed.min(memory.holdings.kernel);
+        (memory.free, memory.holdings.kernel) =
+            (memory.free + listed, memory.holdings.kernel - listed);
+        if memory.swap_free + memory.holdings.swapped > Bytes::ZERO {
+            zram::correct(&mut memory, &proc.read("swaps").unwrap_or_default(), &self.sys_block);
+        }
+        Ok(Memory { reserve: self.zones.reserve, ..memory })
     }
 }
 

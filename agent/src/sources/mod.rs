@@ -1,5 +1,6 @@
 //! Reads the kernel and makes a [`Sample`] of it. Each source can fail alone.
 
+mod census;
 mod cgroups;
 mod daemons;
 mod disks;
@@ -10,9 +11,11 @@ mod names;
 mod pressure;
 mod stalls;
 mod stuck;
+mod symbols;
 mod tasks;
 mod threads;
 mod worker;
+mod zram;
 
 use std::{
     path::Path,
@@ -21,6 +24,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
+use census::Residents;
 use cgroups::{Cgroups, Conditions, Hierarchy, Owner};
 use daemons::{Daemon, DaemonReader};
 use disks::Disks;
@@ -78,7 +82,7 @@ pub struct Sources {
     disks: Disks,
     stalls: Stalls,
     tasks: TaskReader,
-    daemon_reader: Worker<bool, Vec<Daemon>>,
+    daemon_reader: Worker<bool, (Vec<Daemon>, Option<Residents>)>,
     daemons: Vec<Daemon>,
     last_paging: Paging,
 }
@@ -99,7 +103,7 @@ impl Sources {
                 daemons.read(is_contended)
             })?,
             daemons: Vec::new(),
-            memory: MemoryReader::default(),
+            memory: MemoryReader::new(&host.root),
             cgroups: Cgroups::new(&host.root, hierarchy, stalls.zero())?,
             cgroups_problem,
             disks: Disks::new(&host.root, stalls.has_probes()),
@@ -125,10 +129,13 @@ impl Sources {
             at,
         );
         let dropped_updates = measured.dropped_updates();
-        if let Some(daemons) = self.daemon_reader.call(|| Some(self.tasks.is_contended)) {
-            self.daemons = daemons;
+        let mut residents = None;
+        if let Some(answer) = self.daemon_reader.call(|| Some(self.tasks.is_contended)) {
+            (self.daemons, residents) = answer;
         }
-        let homes = self.daemons.iter().map(|daemon| Owner::Path(daemon.cgroup.clone()));
+        let homes = self.daemons.iter().map(|daemon| &daemon.cgroup);
+        let homes =
+            homes.chain(residents.iter().flat_map(Residents::keys)).cloned().map(Owner::Path);
         self.cgroups.refresh(
             measured.owners(&self.cgroups).into_iter().chain(homes),
             paging.oom_kills,
@@ -140,6 +147,9 @@ impl Sources {
         let daemons_wait =
             self.daemons.iter().any(|daemon| daemon.run_delay >= Duration::from_millis(300));
         self.cgroups.house(&mut self.daemons, at);
+        if let Some(residents) = residents {
+            self.cgroups.lodge(residents, at);
+        }
         tasks.inspect(|tasks| self.cgroups.count_tasks(*tasks));
         self.cgroups.read_details(Conditions {
             now: at,

@@ -168,7 +168,8 @@ impl Stalls {
             long_waits
                 .push(LongWait { cgroup: cgroups.resolve(&Owner::Id(wait.cgroup), now), ..wait });
         }
-        StillWaiting { oldest_requests, stuck: self.stuck.by_cgroup(long_waits) }
+        let stuck = self.stuck.by_cgroup(long_waits, |tid| self.probes.as_ref()?.stack(tid));
+        StillWaiting { oldest_requests, stuck }
     }
 
     pub fn check_probes(&self) -> Result<()> {
@@ -216,6 +217,7 @@ fn charge_probes(
     disks: &mut Disks,
     now: Uptime,
 ) -> FxHashMap<CgroupId, Duration> {
+    let mut longest_queued = FxHashMap::<_, (u64, u64)>::default();
     for (account, gain) in &reading.gains {
         let Some(owner) = owner(account, cgroups) else {
             if let Some(latency) = disks.get(account.detail).and_then(|disk| disk.latency.as_mut())
@@ -238,10 +240,16 @@ fn charge_probes(
             Measure::RECLAIM => Counter::ReclaimLimit,
             _ => {
                 cgroups.charge(id, Counter::BlockRequests, gain.count);
+                let longest = longest_queued.entry(id).or_default();
+                *longest = (gain.nanos, account.detail).max(*longest);
                 Counter::BlockTime
             }
         };
         cgroups.charge(id, counter, gain.nanos / 1000);
+    }
+
+    for (id, (_, number)) in longest_queued {
+        disks.get(number).inspect(|disk| cgroups.set_disk(id, &disk.name));
     }
 
     let mut oldest = FxHashMap::<_, Duration>::default();

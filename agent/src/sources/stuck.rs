@@ -1,11 +1,12 @@
 //! Sums up the waits that have gone on for seconds, and finds where they wait.
 
-use std::{sync::Arc, time::Duration};
+use std::{fs::File, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use foreshock_ebpf::Stack;
 use rustc_hash::FxHashMap;
 
-use super::{file::Folder, threads::shows_host_pids, worker::Worker};
+use super::{file::Folder, symbols::Symbols, threads::shows_host_pids, worker::Worker};
 use crate::{
     sample::{CgroupId, Stuck},
     units::Threads,
@@ -14,8 +15,11 @@ use crate::{
 /// A shorter wait is ordinary.
 pub const LONG_WAIT: Duration = Duration::from_secs(5);
 
-/// How many cgroups' wait sites are looked up.
-const SITES: usize = 16;
+/// How many sites are looked up in a tick.
+const LOOKUPS: usize = 64;
+
+/// Not every wait has a known site, so this many of a cgroup's oldest are tried.
+const TRIES: u64 = 4;
 
 pub struct LongWait {
     pub tid: u32,
@@ -23,41 +27,68 @@ pub struct LongWait {
     pub age: Duration,
 }
 
+struct Place {
+    site: Option<String>,
+    process: Option<String>,
+}
+
+type Lookup = (Vec<u32>, Vec<Option<Stack>>);
+
 pub struct StuckThreads {
     /// `wchan` waits on a task that is stalled in exec.
-    worker: Worker<Vec<u32>, FxHashMap<u32, String>>,
-    sites: FxHashMap<u32, String>,
-    /// Whether thread ids mean the same in procfs.
-    can_look_up: bool,
+    worker: Worker<Lookup, Vec<(u32, Place)>>,
+    /// By thread, for as long as its wait lasts.
+    places: FxHashMap<u32, Place>,
 }
 
 impl StuckThreads {
     pub fn new(proc: Arc<Folder>, ids_from_probes: bool) -> Result<Self> {
-        let can_look_up = !ids_from_probes || shows_host_pids(&proc);
-        let worker = Worker::spawn("wait-sites", move |tids: Vec<u32>| {
-            // It reads 0 without the right to trace the thread.
-            let site = |tid| proc.read(format!("{tid}/wchan")).ok().filter(|site| site.len() > 1);
-            tids.into_iter().filter_map(|tid| Some((tid, site(tid)?))).collect()
+        let same_ids = !ids_from_probes || shows_host_pids(&proc);
+        let table = File::open(proc.path().join("kallsyms")).ok().filter(|_| ids_from_probes);
+        let mut symbols = table.map(Symbols::new);
+        let worker = Worker::spawn("wait-sites", move |(tids, stacks): Lookup| {
+            let sites = symbols.as_mut().map(|symbols| symbols.wait_sites(&stacks));
+            let place = |(tid, site): (u32, Option<String>)| {
+                let read = |file| same_ids.then(|| proc.read(format!("{tid}/{file}")).ok())?;
+                // It reads 0 without the right to trace the thread.
+                let site = site.or_else(|| read("wchan").filter(|site| site.len() > 1));
+                (tid, Place { site, process: read("comm").map(|name| name.trim_end().to_owned()) })
+            };
+            let sites = sites.into_iter().flatten().chain(std::iter::repeat(None));
+            tids.into_iter().zip(sites).map(place).collect()
         })?;
-        Ok(Self { worker, sites: FxHashMap::default(), can_look_up })
+        Ok(Self { worker, places: FxHashMap::default() })
     }
 
-    pub fn by_cgroup(&mut self, mut waits: Vec<LongWait>) -> FxHashMap<CgroupId, Stuck> {
-        waits.sort_by_key(|wait| std::cmp::Reverse(wait.age));
-        let (mut stuck, mut oldest) = (FxHashMap::<_, Stuck>::default(), Vec::new());
+    pub fn by_cgroup(
+        &mut self,
+        mut waits: Vec<LongWait>,
+        stack: impl Fn(u32) -> Option<Stack>,
+    ) -> FxHashMap<CgroupId, Stuck> {
+        waits.sort_by_key(|wait| (std::cmp::Reverse(wait.age), wait.tid));
+        let mut known = std::mem::take(&mut self.places);
+        let (mut stuck, mut unknown) = (FxHashMap::<_, Stuck>::default(), Vec::new());
         for LongWait { tid, cgroup, age } in waits {
-            let entry = stuck.entry(cgroup).or_insert_with(|| {
-                oldest.push(tid);
-                Stuck { threads: Threads(0), oldest: age, site: self.sites.get(&tid).cloned() }
-            });
+            let entry = stuck.entry(cgroup).or_insert(Stuck { oldest: age, ..Stuck::default() });
             entry.threads.0 += 1;
+            if entry.site.is_some() || entry.threads > Threads(TRIES) {
+                continue;
+            }
+            let Some(place) = known.remove(&tid) else {
+                unknown.push(tid);
+                continue;
+            };
+            if place.site.is_some() || entry.process.is_none() {
+                (entry.site, entry.process) = (place.site.clone(), place.process.clone());
+            }
+            self.places.insert(tid, place);
         }
-        oldest.truncate(SITES);
-        if let Some(sites) =
-            self.worker.call(|| Some(oldest).filter(|tids| self.can_look_up && !tids.is_empty()))
-        {
-            self.sites = sites;
-        }
+        unknown.truncate(LOOKUPS);
+        let lookup = || {
+            let stacks = unknown.iter().copied().map(stack).collect();
+            (!unknown.is_empty()).then_some((unknown, stacks))
+        };
+        self.places.extend(self.worker.call(lookup).unwrap_or_default());
         stuck
     }
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::plan::{Actor, Cold, Home, Mishap, Plan, Toil, Work};
+use crate::plan::{Actor, Cold, Home, Mishap, Plan, Swap, Toil, Work};
 
 pub struct Scenario {
     pub plan: Plan,
@@ -78,6 +78,11 @@ pub const ALL: &[(&str, Draw)] = &[
     ("kernel-memory", |rng| {
         leak_by(Actor { work: Work::FillSlab { mib_per_second: pace(rng) }, ..leaker(rng) }, [])
     }),
+    ("dying-cgroups", |rng| {
+        let work = Work::LeaveCgroups { mib_per_second: pace(rng) };
+        let runner = Actor::service("runner", work).hot(30);
+        loud(node([runner]), Pace::Gradual, "memory_exhaustion", Some(Home::Service("jobs".into())))
+    }),
     ("pids", |rng| {
         let spawner =
             Actor::pod("spawner", Work::StartThreads { per_second: between(rng, 20.0, 30.0) });
@@ -92,18 +97,8 @@ pub const ALL: &[(&str, Draw)] = &[
             "memory_exhaustion",
         )
     }),
-    ("swap-thrash", |rng| {
-        let mut scenario = caused_by(
-            Actor { work: grow(between(rng, 8.0, 12.0), None), ..leaker(rng) },
-            Pace::Sudden(3.0),
-            "memory_thrash",
-        );
-        scenario.plan.swap_mib = Some(1024);
-        for actor in &mut scenario.plan.actors {
-            (actor.heap_mib, actor.heap_is_hot) = (20, true);
-        }
-        scenario
-    }),
+    ("swap-thrash", |rng| swamped(Swap::OnVolume { mib: 1024 }, rng)),
+    ("zram-thrash", |rng| swamped(Swap::Zram { mib: 1024 }, rng)),
     ("limit-thrash", |rng| {
         let work = crowd(rng.usize(600..700), Toil::Fault { on_volume: false });
         caused_by(
@@ -128,16 +123,8 @@ pub const ALL: &[(&str, Draw)] = &[
         scenario.plan.sysctls.push(("vm/dirty_ratio".into(), rng.usize(40..50).to_string()));
         scenario
     }),
-    ("hung-volume", |rng| {
-        let writers = (0..rng.usize(1..4))
-            .map(|number| Actor::pod(format!("db-{number}"), Work::WriteVolume));
-        loud(
-            Plan { mishaps: vec![(0.0, Mishap::FreezeVolume)], ..node(writers) },
-            Pace::Hung,
-            "tasks_stuck",
-            None,
-        )
-    }),
+    ("hung-volume", |rng| hung_by(Mishap::FreezeVolume, rng)),
+    ("suspended-volume", |rng| hung_by(Mishap::SuspendVolume, rng)),
     ("cpu-starvation", |rng| {
         let mut scenario = caused_by(
             Actor::pod("miner", crowd(rng.usize(4..12), Toil::Spin)),
@@ -275,6 +262,26 @@ fn leak_by(culprit: Actor, others: impl IntoIterator<Item = Actor>) -> Scenario 
     let mut scenario = caused_by(culprit, Pace::Gradual, "memory_exhaustion");
     scenario.plan.actors.extend(others);
     scenario
+}
+
+/// Every heap is in use, so swapping helps nobody.
+fn swamped(swap: Swap, rng: &mut Rng) -> Scenario {
+    let swarm =
+        Actor { work: Work::Swarm { mib_per_second: between(rng, 8.0, 12.0) }, ..leaker(rng) };
+    let mut scenario = caused_by(swarm, Pace::Sudden(3.0), "memory_thrash");
+    scenario.plan.swap = Some(swap);
+    for actor in &mut scenario.plan.actors {
+        (actor.heap_mib, actor.heap_is_hot) = (20, true);
+    }
+    scenario
+}
+
+fn hung_by(mishap: Mishap, rng: &mut Rng) -> Scenario {
+    let writers =
+        (0..rng.usize(1..4)).map(|number| Actor::pod(format!("db-{number}"), Work::WriteVolume));
+    let volume_is_mapped = matches!(mishap, Mishap::SuspendVolume);
+    let plan = Plan { mishaps: vec![(0.0, mishap)], volume_is_mapped, ..node(writers) };
+    loud(plan, Pace::Hung, "tasks_stuck", None)
 }
 
 /// The limit spares the kubelet, so a bystander pod takes over the beat.

@@ -118,7 +118,9 @@ pub fn judge(observed: &Observed, expect: &Expect) -> Verdict {
             );
             match (*pace, verdict.onset) {
                 (Pace::Hung, _) => {
-                    require(warned.is_some_and(|at| at <= 30.0), "no warning within 30 s")
+                    require(warned.is_some_and(|at| at <= 30.0), "no warning within 30 s");
+                    let victims = || first.iter().flat_map(|(_, warning)| &warning.victims);
+                    require(victims().any(|victim| victim.wait_site.is_some()), "no wait site");
                 }
                 (Pace::Sudden(grace), Some(onset)) => require(
                     verdict.critical.is_some_and(|at| at <= onset + grace),

@@ -19,16 +19,24 @@ pub struct Plan {
     pub mishaps: Vec<(f64, Mishap)>,
     /// Run earlyoom and node_exporter, and report what the other peers look at.
     pub peers: bool,
-    /// Swap on the volume.
-    pub swap_mib: Option<usize>,
+    pub swap: Option<Swap>,
+    /// The volume is a device-mapper device, which can be suspended.
+    pub volume_is_mapped: bool,
     /// Files under `/proc/sys`, and their values.
     pub sysctls: Vec<(String, String)>,
     /// The pods outweigh the daemons for CPU time, and the agent is one of them.
     pub pods_outweigh_daemons: bool,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Swap {
+    OnVolume { mib: usize },
+    Zram { mib: usize },
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Mishap {
+    SuspendVolume,
     FreezeVolume,
     ThawVolume,
     StepClock { seconds: i64 },
@@ -84,6 +92,16 @@ pub enum Work {
         garbage_mib: f64,
         period_seconds: f64,
     },
+    /// Starts threads that each keep a heap of their own in use, as a server under
+    /// rising load does. So it keeps growing while it thrashes.
+    Swarm {
+        mib_per_second: f64,
+    },
+    /// Runs each job in a new cgroup under `jobs.service`. Each leaves a file in
+    /// tmpfs, so its cgroup is removed but cannot die.
+    LeaveCgroups {
+        mib_per_second: f64,
+    },
     FillTmpfs {
         mib_per_second: f64,
     },
@@ -94,7 +112,7 @@ pub enum Work {
     StartThreads {
         per_second: f64,
     },
-    /// Starts one more thread each second that writes to the volume.
+    /// Starts one more thread each second that syncs a file to the volume.
     WriteVolume,
     /// Reads the root disk through the page cache.
     Stream {

@@ -64,6 +64,12 @@ pub struct Warning {
     pub seconds_to_stall: Option<f64>,
     pub culprit: Option<Culprit>,
     pub summary: String,
+    pub victims: Vec<Victim>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Victim {
+    pub wait_site: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

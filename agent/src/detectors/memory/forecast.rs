@@ -15,6 +15,14 @@ const LEAST_USED: f64 = 0.07;
 /// A smaller rise is noise, however little headroom there is.
 const LEAST_GROWTH: Bytes = Bytes::mib(4);
 
+/// When the headroom is gone, refaults begin. They become a stall once this share of the
+/// hot cache is missing too, or about what a disk reads back in a second.
+const GIVE: f64 = 0.125;
+const MOST_GIVE: Bytes = Bytes::mib(64);
+
+/// How much gives is a guess, so it must not hold a slow leak's page back for long.
+const LONGEST_GIVE: Duration = Duration::from_secs(240);
+
 pub struct Grower {
     pub part: usize,
     /// Its growth, less the part that its limit will make harmless.
@@ -101,7 +109,10 @@ impl Forecast {
         if rate.0 <= 0.0 {
             return None;
         }
-        let time_to_stall = project(&mut growers, rate, headroom);
+        let give = (history.parts[pool.top].subtree.hot * GIVE).min(MOST_GIVE);
+        let giving = (give.0 as f64 / rate.0).min(LONGEST_GIVE.as_secs_f64());
+        let time_to_stall = project(&mut growers, rate, headroom)
+            .map(|until_gone| until_gone.saturating_add(Duration::from_secs_f64(giving)));
         Some(Self { pool, window, net, growers, unexplained, rate, headroom, time_to_stall })
     }
 

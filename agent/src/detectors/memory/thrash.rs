@@ -50,16 +50,13 @@ fn examine(history: &History, pool: Pool) -> Option<Finding> {
 
     let lasting = pool.harmed(history, Horizon::Lasting);
     let at_the_cliff = pool.spare <= pool.capacity * NOTHING_SPARE;
-    // A daemon counts for many.
-    let is_grave = |harmed: &[(Arc<Workload>, f64)]| {
-        let badly = || harmed.iter().filter(|(_, stalled)| *stalled >= BADLY);
-        let is_daemon =
-            |workload| parts().any(|part| part.daemon().is_some() && part.workload() == workload);
-        badly().count() >= MANY || badly().any(|(workload, _)| is_daemon(workload))
+    let is_daemon = |workload: &Arc<Workload>| {
+        parts().any(|part| part.daemon().is_some() && part.workload() == workload)
     };
-    let severity = if is_grave(&harmed)
-        && lasting.len() >= SPREADING
-        && (at_the_cliff || is_grave(&lasting))
+    let hits_a_daemon = |harmed| badly(harmed).any(is_daemon);
+    let is_grave = |harmed| badly(harmed).count() >= MANY || hits_a_daemon(harmed);
+    let has_lasted = lasting.len() >= SPREADING && (at_the_cliff || is_grave(&lasting));
+    let severity = if (at_the_cliff && hits_a_daemon(&harmed)) || (is_grave(&harmed) && has_lasted)
     {
         Severity::Critical
     } else if lasting.iter().filter(|(_, stalled)| *stalled >= FOR_SECONDS).count() >= SPREADING {
@@ -85,6 +82,10 @@ fn examine(history: &History, pool: Pool) -> Option<Finding> {
     );
     let advice = advice::to_free_memory(history, &blame, culprit);
     Some(blame.into_finding(Kind::MemoryThrash, severity, &harmed, summary, advice))
+}
+
+fn badly(harmed: &[(Arc<Workload>, f64)]) -> impl Iterator<Item = &Arc<Workload>> {
+    harmed.iter().filter(|(_, stalled)| *stalled >= BADLY).map(|(workload, _)| workload)
 }
 
 /// Bytes a second that the pool's shortage makes workloads read back in, if that is

@@ -23,6 +23,7 @@ pub use path::pod_of;
 use tree::Tree;
 
 use super::{
+    census::Residents,
     daemons::Daemon,
     names::{NameReader, Names},
     worker::Worker,
@@ -147,6 +148,26 @@ impl Cgroups {
                 cgroup.daemon = Some(daemon.name.clone());
                 cgroup.counters.add(Counter::RunDelay, delay.as_micros() as u64);
             }
+        }
+    }
+
+    /// Gives each cgroup its processes.
+    pub fn lodge(&mut self, residents: Residents, now: Uptime) {
+        self.tree.nodes.values_mut().for_each(|node| node.cgroup.processes = None);
+        for (path, processes) in residents {
+            let is_root = &*path == "/";
+            let id = self.resolve(&Owner::Path(path), now);
+            // A cgroup that has gone since the census resolves to the root.
+            if is_root || id != self.tree.root {
+                self.tree.node(id).cgroup.processes = Some(Arc::new(processes));
+            }
+        }
+    }
+
+    pub fn set_disk(&mut self, id: CgroupId, name: &str) {
+        let disk = &mut self.tree.node(id).cgroup.disk;
+        if disk.as_deref().is_none_or(|known| known != name) {
+            *disk = Some(Arc::new(name.to_owned()));
         }
     }
 

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     hierarchy::{display, subfolders},
+    node::Node,
     tree::Tree,
 };
 use crate::{sample::CgroupId, sources::file::Folder, units::Uptime};
@@ -50,7 +51,7 @@ impl Owners {
     pub fn search(&mut self, tree: &Tree, io: Option<&Folder>, strangers: Vec<Owner>, now: Uptime) {
         let by_path: FxHashMap<_, _> =
             tree.iter().map(|node| (node.path.as_str(), node.cgroup.place.id)).collect();
-        let mut io_paths = None;
+        let (mut io_paths, mut by_tail) = (None, None);
         for owner in strangers {
             let found = match &owner {
                 Owner::Id(id) if tree.nodes.contains_key(id) => continue,
@@ -64,10 +65,7 @@ impl Owners {
                 }
                 Owner::Path(path) => by_path.get(&**path).or_else(|| {
                     // From inside a cgroup namespace the path starts with `/../..`.
-                    let tail = path.trim_start_matches("/..");
-                    let matches =
-                        by_path.iter().filter(|(path, _)| !tail.is_empty() && path.ends_with(tail));
-                    matches.min_by_key(|(path, _)| path.len()).map(|(_, id)| id)
+                    by_tail.get_or_insert_with(|| tails(tree)).get(path.trim_start_matches("/.."))
                 }),
             };
             self.known.insert(owner, (found.copied().unwrap_or(tree.root), now));
@@ -96,6 +94,16 @@ impl Owners {
         });
         self.known.extend(heirs.into_iter().map(|(dead, heir)| (Owner::Id(dead), (heir, now))));
     }
+}
+
+/// Each end of a path, and the cgroup nearest the root that has it.
+fn tails(tree: &Tree) -> FxHashMap<&str, CgroupId> {
+    let mut nodes: Vec<_> = tree.iter().collect();
+    nodes.sort_by_key(|node| std::cmp::Reverse(node.path.len()));
+    let ends = nodes.into_iter().flat_map(|Node { path, cgroup, .. }| {
+        path.match_indices('/').map(|(start, _)| (&path[start..], cgroup.place.id))
+    });
+    ends.collect()
 }
 
 fn walk(hierarchy: &Folder) -> FxHashMap<u64, PathBuf> {

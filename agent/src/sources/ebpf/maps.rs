@@ -14,7 +14,7 @@ use aya::{
     Ebpf, Pod,
     maps::{HashMap, IterableMap, Map, MapData},
 };
-use foreshock_ebpf::{Account, Layout, Span, SpanKey, Total};
+use foreshock_ebpf::{Account, Layout, Span, SpanKey, Stack, Total};
 use nix::libc;
 
 const BPF_MAP_LOOKUP_BATCH: libc::c_long = 24;
@@ -27,6 +27,7 @@ impl Shared for Account {}
 impl Shared for Layout {}
 impl Shared for Span {}
 impl Shared for SpanKey {}
+impl Shared for Stack {}
 impl Shared for Total {}
 
 /// Lets aya handle a type of the probes' crate.
@@ -67,8 +68,8 @@ impl<K: Shared, V: Shared> Table<K, V> {
         self.map.insert(Plain(key), Plain(value), BPF_NOEXIST).is_ok()
     }
 
-    pub fn contains(&self, key: K) -> bool {
-        self.map.get(&Plain(key), 0).is_ok()
+    pub fn get(&self, key: K) -> Option<V> {
+        self.map.get(&Plain(key), 0).ok().map(|Plain(value)| value)
     }
 
     pub fn remove(&mut self, key: K) {

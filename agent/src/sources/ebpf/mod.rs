@@ -13,8 +13,8 @@ use aya::{
     maps::{Array, MapData},
     programs::RawTracePoint,
 };
-use foreshock_ebpf::{Account, KERNEL_THREAD, Measure, Span, SpanKey, Total};
-use maps::Table;
+use foreshock_ebpf::{Account, KERNEL_THREAD, Measure, Span, SpanKey, Stack, Total};
+use maps::{Plain, Table};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -40,6 +40,7 @@ pub struct Probes {
     open: Table<SpanKey, Span>,
     totals: Table<Account, Total>,
     dropped: Array<MapData, u64>,
+    stacks: Array<MapData, Plain<Stack>>,
     accounts: FxHashMap<Account, Progress>,
     reads: u64,
 }
@@ -72,6 +73,7 @@ impl Probes {
             open: Table::take(&mut ebpf, "OPEN")?,
             totals: Table::take(&mut ebpf, "TOTALS")?,
             dropped: ebpf.take_map("DROPPED").context("no map DROPPED")?.try_into()?,
+            stacks: ebpf.take_map("STACKS").context("no map STACKS")?.try_into()?,
             ebpf,
             accounts: FxHashMap::default(),
             reads: 0,
@@ -150,6 +152,12 @@ impl Probes {
         Ok(reading)
     }
 
+    /// Where a thread that is waiting went to sleep, if the probes kept that.
+    pub fn stack(&self, tid: u32) -> Option<Stack> {
+        let Plain(stack) = self.stacks.get(&Stack::slot(tid), 0).ok()?;
+        (self.open.get(SpanKey::wait(tid))?.since_ns == stack.since_ns).then_some(stack)
+    }
+
     /// Asks the kernel whether a span still lasts. It drops one that does not.
     fn lasts(&self, key: SpanKey) -> Result<bool> {
         let verify: &RawTracePoint =
@@ -157,7 +165,7 @@ impl Probes {
         let mut options = RawTracePointRunOptions::new();
         options.args[0] = key.0;
         verify.test_run(options)?;
-        Ok(self.open.contains(key))
+        Ok(self.open.get(key).is_some())
     }
 }
 

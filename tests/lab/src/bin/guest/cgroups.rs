@@ -137,6 +137,11 @@ impl Layout {
         }?)
     }
 
+    /// Moves this process to where the cgroup is charged for its memory.
+    pub fn join(self, path: &str) -> Result<()> {
+        Ok(fs::write(self.roots()[0].join(path).join("cgroup.procs"), "0")?)
+    }
+
     /// A command that runs in the cgroup.
     pub fn command(self, path: &str, program: &str) -> Result<Command> {
         let open =

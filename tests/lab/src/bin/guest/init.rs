@@ -2,14 +2,13 @@
 //! actor that dies, as a kubelet would.
 
 use std::{
-    os::unix::fs::FileExt,
     process::Child,
     thread::sleep,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use foreshock_lab::plan::{Home, MIB, Mishap, Plan, Signal, Work};
+use foreshock_lab::plan::{Home, Mishap, Plan, Signal, Work};
 use nix::{
     sys::{
         mman::{MlockAllFlags, mlockall},
@@ -20,7 +19,7 @@ use nix::{
 
 use crate::{
     cgroups::{Layout, mount_fs},
-    peers, sys, truth, work,
+    devices, peers, sys, truth, work,
 };
 
 /// How long the actors are level before the scenario starts.
@@ -94,19 +93,10 @@ fn prepare(plan: &Plan, layout: Layout) -> Result<()> {
         layout.weigh(layout.kubepods(), 10_000)?;
         layout.weigh("system.slice", 10)?;
     }
-    if let Some(mib) = plan.swap_mib {
-        let file = std::fs::File::create("/volume/swap")?;
-        nix::fcntl::posix_fallocate(&file, 0, (mib * MIB) as i64)?;
-        // The header has its version and its last page at 1024, and ends with the magic.
-        file.write_all_at(
-            &[1, (mib * MIB / work::PAGE - 1) as u32].map(u32::to_ne_bytes).concat(),
-            1024,
-        )?;
-        file.write_all_at(b"SWAPSPACE2", work::PAGE as u64 - 10)?;
-        file.sync_all()?;
-        sys::swap_on(c"/volume/swap")?;
+    if plan.volume_is_mapped {
+        devices::map_volume()?;
     }
-    Ok(())
+    plan.swap.map_or(Ok(()), devices::swap_on)
 }
 
 /// Returns once the agent answers.
@@ -146,6 +136,7 @@ struct Running {
 impl Cast<'_> {
     fn befall(&self, mishap: &Mishap) -> Result<()> {
         match mishap {
+            Mishap::SuspendVolume => devices::set_suspended(true),
             Mishap::FreezeVolume => sys::set_frozen("/volume", true),
             Mishap::ThawVolume => sys::set_frozen("/volume", false),
             Mishap::StepClock { seconds } => {
@@ -164,6 +155,7 @@ impl Cast<'_> {
         let mut processes: Vec<_> =
             troublemakers.filter_map(|(_, running)| Some(running.take()?.process)).collect();
         processes.iter_mut().for_each(|process| drop(process.kill()));
+        let _ = devices::set_suspended(false);
         let _ = sys::set_frozen("/volume", false);
         let _ = std::fs::remove_file(work::TMPFS_FILE);
         processes.iter_mut().for_each(|process| drop(process.wait()));

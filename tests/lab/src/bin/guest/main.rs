@@ -3,6 +3,7 @@
 
 mod cgroups;
 mod crowd;
+mod devices;
 mod init;
 mod jobs;
 mod peers;
@@ -34,7 +35,9 @@ fn run() -> Result<()> {
             ensure!(std::process::id() == 1, "init must be the first process");
             init::run(&plan)
         }
-        ["actor", index] => work::act(&plan.actors[index.parse::<usize>()?]),
+        ["actor", index] => {
+            work::act(&plan.actors[index.parse::<usize>()?], cgroups::Layout(plan.cgroups))
+        }
         ["compile"] => crowd::compile(),
         ["job", job] => jobs::run(&serde_json::from_str(job)?),
         _ => bail!("unknown arguments {arguments:?}"),

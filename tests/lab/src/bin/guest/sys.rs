@@ -59,3 +59,14 @@ pub fn set_frozen(mount: &str, frozen: bool) -> Result<()> {
     unsafe { request(mount.as_raw_fd(), &mut 0) }?;
     Ok(())
 }
+
+/// The size of `struct dm_ioctl`.
+pub const DM_HEAD: usize = 312;
+
+pub fn device_mapper(command: u8, message: &mut [u8; 1024]) -> Result<()> {
+    let (control, request) =
+        (File::open("/dev/mapper/control")?, nix::request_code_readwrite!(0xfd, command, DM_HEAD));
+    // SAFETY: the kernel keeps within the size that the message states, which is its length.
+    nix::errno::Errno::result(unsafe { nix::libc::ioctl(control.as_raw_fd(), request, message) })?;
+    Ok(())
+}

@@ -19,7 +19,7 @@ use foreshock_lab::plan::{Actor, Cold, MIB, Signal, Work};
 use memmap2::{Mmap, MmapMut};
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::{crowd, sys};
+use crate::{cgroups::Layout, crowd, sys};
 
 pub const STARTED: &str = "/run/started";
 pub const TMPFS_FILE: &str = "/run/filled";
@@ -36,7 +36,7 @@ pub fn is_ready(actor: &Actor) -> bool {
     Path::new(&ready_file(actor)).exists()
 }
 
-pub fn act(actor: &Actor) -> Result<()> {
+pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
     nix::sys::prctl::set_name(&CString::new(actor.home.name())?)?;
     let hot = (actor.hot_mib > 0)
         .then(|| sys::map_file(&format!("/{}", actor.hot_file())))
@@ -77,10 +77,19 @@ pub fn act(actor: &Actor) -> Result<()> {
                     mib_per_second * seconds + garbage_mib * (seconds / period_seconds).fract(),
                 )?;
             }
-            Work::FillTmpfs { mib_per_second } => {
-                let mut file = File::options().create(true).append(true).open(TMPFS_FILE)?;
-                steps(mib_per_second * 16.0).try_for_each(|_| file.write_all(&[1; MIB / 16]))?;
+            Work::Swarm { mib_per_second } => steps(mib_per_second / 4.0)
+                .try_for_each(|_| crowd::spawn(|| keep_in_use(4 * MIB)))?,
+            Work::LeaveCgroups { mib_per_second } => {
+                for number in steps(mib_per_second) {
+                    let job = format!("system.slice/jobs.service/job-{number}");
+                    layout.create(&job)?;
+                    layout.join(&job)?;
+                    fill_tmpfs(16)?;
+                    layout.join(actor.home.label().trim_start_matches('/'))?;
+                    layout.remove(&job);
+                }
             }
+            Work::FillTmpfs { mib_per_second } => fill_tmpfs(steps(mib_per_second * 16.0).len())?,
             Work::FillSlab { mib_per_second } => {
                 for _ in steps(mib_per_second * 4.0) {
                     sockets.push(full_socket()?);
@@ -100,7 +109,7 @@ pub fn act(actor: &Actor) -> Result<()> {
                 let file = |number| format!("/volume/{}-{number}", actor.home.name());
                 steps(1.0)
                     .map(file)
-                    .try_for_each(|file| crowd::spawn(move || Ok(std::fs::write(file, "data")?)))?;
+                    .try_for_each(|file| crowd::spawn(move || write_and_sync(&file)))?;
             }
             Work::Stream { mib_per_second } => {
                 let (disk, mut buffer) = (File::open("/dev/vda")?, vec![0; MIB]);
@@ -123,6 +132,31 @@ pub fn act(actor: &Actor) -> Result<()> {
 
 pub fn touch(map: &Mmap) {
     black_box(map.iter().step_by(PAGE).fold(0, |sum: u8, byte| sum ^ byte));
+}
+
+fn fill_tmpfs(sixteenths_of_a_mib: usize) -> Result<()> {
+    let mut file = File::options().create(true).append(true).open(TMPFS_FILE)?;
+    Ok((0..sixteenths_of_a_mib).try_for_each(|_| file.write_all(&[1; MIB / 16]))?)
+}
+
+fn write_and_sync(path: &str) -> Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(b"data")?;
+    Ok(file.sync_data()?)
+}
+
+/// Half of each page is noise, so that it compresses about as a real heap does.
+fn keep_in_use(bytes: usize) -> Result<()> {
+    let (mut heap, mut noise) = (Heap::default(), [0; PAGE / 2]);
+    heap.resize(bytes)?;
+    fastrand::fill(&mut noise);
+    for page in heap.0.iter_mut().flat_map(|chunk| chunk.chunks_mut(PAGE)) {
+        page[..noise.len()].copy_from_slice(&noise);
+    }
+    loop {
+        sleep(ROUND);
+        heap.touch();
+    }
 }
 
 /// A file of holes fills the cache without the wait for the disk.
