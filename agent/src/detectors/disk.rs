@@ -77,9 +77,11 @@ fn examine(history: &History, disk: &DiskLoad) -> Option<Finding> {
         disk.last.name,
         disk.latency().as_millis()
     );
+    // The disk has already shown that the trouble lasts.
     let thrashes = |culprit: &&_| {
         (0..history.parts.len()).any(|index| {
-            history.parts[index].workload() == *culprit && limit::is_thrashing(history, index)
+            history.parts[index].workload() == *culprit
+                && limit::is_thrashing(history, index, Horizon::Now)
         })
     };
     let (kind, summary, advice) = match (backlog, blame.culprit.as_ref().filter(thrashes)) {

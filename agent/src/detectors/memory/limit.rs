@@ -16,8 +16,11 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
     if found.iter().any(|finding| finding.kind == Kind::LimitThrash) {
         return None;
     }
-    let thrashing =
-        history.parts.iter().enumerate().filter(|&(index, _)| is_thrashing(history, index));
+    let thrashing = history
+        .parts
+        .iter()
+        .enumerate()
+        .filter(|&(index, _)| is_thrashing(history, index, Horizon::Lasting));
     let (_, part) = thrashing.max_by(|a, b| {
         a.1.paging_in(Horizon::Lasting).total_cmp(&b.1.paging_in(Horizon::Lasting))
     })?;
@@ -29,9 +32,9 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
     Some(blame.into_finding(Kind::LimitThrash, Severity::Info, &[], summary, advice(name)))
 }
 
-pub fn is_thrashing(history: &History, index: usize) -> bool {
+pub fn is_thrashing(history: &History, index: usize, horizon: Horizon) -> bool {
     let part = &history.parts[index];
-    part.memory_stalled.over(Horizon::Lasting) >= STALLED
+    part.memory_stalled.over(horizon) >= STALLED
         && part.is_paging_in()
         && is_at_own_limit(history, index)
 }

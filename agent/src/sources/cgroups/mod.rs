@@ -154,8 +154,10 @@ impl Cgroups {
     /// Gives each cgroup its processes.
     pub fn lodge(&mut self, residents: Residents, now: Uptime) {
         self.tree.nodes.values_mut().for_each(|node| node.cgroup.processes = None);
+        // From inside a cgroup namespace, `/` is the agent's own and the root is `/../..`.
+        let root = if residents.keys().any(|path| path.starts_with("/..")) { "" } else { "/" };
         for (path, processes) in residents {
-            let is_root = &*path == "/";
+            let is_root = path.trim_start_matches("/..") == root;
             let id = self.resolve(&Owner::Path(path), now);
             // A cgroup that has gone since the census resolves to the root.
             if is_root || id != self.tree.root {

@@ -23,6 +23,7 @@ use crate::{cgroups::Layout, crowd, sys};
 
 pub const STARTED: &str = "/run/started";
 pub const TMPFS_FILE: &str = "/run/filled";
+const JOBS: &str = "system.slice/jobs.service";
 pub const PAGE: usize = 4096;
 
 /// Actors work in rounds of this length, as does the stand-in kubelet's beat.
@@ -46,6 +47,9 @@ pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
     hot.iter().for_each(touch);
     let _cold = actor.cold.map(|cold| fill_cache(actor, cold)).transpose()?;
     let map = if let Work::Crowd { toil, .. } = actor.work { crowd::prepare(toil)? } else { None };
+    if let Work::LeaveCgroups { .. } = actor.work {
+        layout.create(JOBS)?;
+    }
     File::create(ready_file(actor))?;
 
     // Time counts in rounds, so an actor that stalls also slows down.
@@ -81,7 +85,7 @@ pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
                 .try_for_each(|_| crowd::spawn(|| keep_in_use(4 * MIB)))?,
             Work::LeaveCgroups { mib_per_second } => {
                 for number in steps(mib_per_second) {
-                    let job = format!("system.slice/jobs.service/job-{number}");
+                    let job = format!("{JOBS}/job-{number}");
                     layout.create(&job)?;
                     layout.join(&job)?;
                     fill_tmpfs(16)?;
