@@ -1,6 +1,8 @@
 //! `cargo xtask`: everything that takes more than one cargo command.
 
 mod bench;
+mod cluster;
+mod dist;
 mod ebpf;
 mod lab;
 mod test;
@@ -28,6 +30,12 @@ enum Task {
     },
     /// Run a scenario in a QEMU guest and judge the agent from outside
     Lab(lab::Options),
+    /// Install the chart on a real kubelet, and see what reaches the pager
+    Cluster(cluster::Options),
+    /// Build the static binaries and the images, into target/dist
+    Dist(dist::Options),
+    /// Write the plain manifest from the chart
+    Manifest,
     /// Measure the agent's CPU and memory beside real cgroups
     Bench(bench::Options),
     #[command(hide = true)]
@@ -44,6 +52,9 @@ fn main() -> std::process::ExitCode {
         Task::Test => test::run(),
         Task::Ebpf { check } => ebpf::build(check),
         Task::Lab(options) => lab::run(&options),
+        Task::Cluster(options) => cluster::run(&options),
+        Task::Dist(options) => dist::run(&options),
+        Task::Manifest => dist::write_manifest(),
         Task::Bench(options) => bench::run(&options),
         Task::BenchPod { members, busy } => bench::pod(&members, busy),
     };

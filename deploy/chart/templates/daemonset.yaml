@@ -50,6 +50,9 @@ spec:
             - run
             {{- with $push.urls }}
             {{- range kindIs "string" . | ternary (list .) . }}
+            {{- if regexMatch "^([^/]*//)?[^/]*@" . }}
+            {{- fail "a password in alertmanager.urls would show in the pod's spec; use alertmanager.tokenSecret" }}
+            {{- end }}
             - {{ include "foreshock.flag" (print "--alertmanager=" (trim .)) }}
             {{- end }}
             {{- range $key, $value := $push.labels }}

@@ -22,3 +22,8 @@ pub fn kubernetes(name: &str) -> Result<PathBuf> {
 pub fn debian(package: &str, file: &str) -> Result<PathBuf> {
     Ok(tools::unpack("bookworm", package)?.join(file))
 }
+
+/// Debian's is built without Kubernetes's service discovery.
+pub fn prometheus() -> Result<PathBuf> {
+    Ok(tools::conda("prometheus-2", &["prometheus=2"])?.join("bin/prometheus"))
+}

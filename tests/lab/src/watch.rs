@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Beats come twice a second, and onset is the first that is a second late.
-const LATE_BEAT: Duration = Duration::from_millis(1500);
+pub const LATE_BEAT: Duration = Duration::from_millis(1500);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 const LONGEST_RUNWAY: Duration = Duration::from_secs(180);

@@ -1,0 +1,46 @@
+//! `cargo xtask cluster`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use foreshock_cluster::drills::{
+    install,
+    paging::{self, Senders, Stage},
+};
+use foreshock_lab::tools;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(default_value = "both")]
+    drill: Drill,
+    /// Use this binary, and build none
+    #[arg(long, value_name = "BIN")]
+    agent: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Drill {
+    /// A pod leaks until the node stalls, with the alert rule and the push both on
+    Both,
+    /// The same, with the rule alone
+    Rule,
+    /// The same, with the push alone
+    Push,
+    /// The node dies before the warning is critical
+    Silent,
+    /// The plain manifest, the pod's confinement, two node pools, and uninstalling
+    Install,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let agent = std::path::absolute(options.agent.clone().map_or_else(tools::build_agent, Ok)?)?;
+    let stage = |senders| Stage::set_up(&agent, senders, &[]);
+    let leak = |senders| paging::run(stage(senders)?, senders, paging::leak);
+    match options.drill {
+        Drill::Both => leak(Senders::Both),
+        Drill::Rule => leak(Senders::Rule),
+        Drill::Push => leak(Senders::Push),
+        Drill::Silent => paging::run_silent(stage(Senders::Both)?),
+        Drill::Install => install::run(&agent),
+    }
+}
