@@ -137,8 +137,8 @@ tests:
         exp_alerts:
           - exp_labels: {node: n1, source: cgroups, severity: warning}
             exp_annotations:
-              summary: The agent on n1 cannot read its source cgroups.
-              description: It can miss trouble or its culprit. Its status gives the cause and the fix.
+              summary: On n1, the source cgroups does not work.
+              description: The agent can miss trouble, or fail to report it. Its status gives the cause and the fix.
               runbook_url: docs/alerts.md#foreshockagentblind
               reach: *reach
 

@@ -7,7 +7,9 @@ use foreshock_cluster::drills::{
     install,
     paging::{self, Senders, Stage},
 };
-use foreshock_lab::tools;
+use foreshock_lab::tools::{self, Arch};
+
+use crate::dist;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,7 +35,9 @@ enum Drill {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let agent = std::path::absolute(options.agent.clone().map_or_else(tools::build_agent, Ok)?)?;
+    let binary = std::path::absolute(options.agent.clone().map_or_else(tools::build_agent, Ok)?)?;
+    let unpacked = dist::unpack(&dist::package(&binary, Arch::Amd64)?)?;
+    let agent = unpacked.path().join("foreshock");
     let stage = |senders| Stage::set_up(&agent, senders, &[]);
     let leak = |senders| paging::run(stage(senders)?, senders, paging::leak);
     match options.drill {

@@ -4,14 +4,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use foreshock_cluster::{chart, image};
+use foreshock_cluster::{chart, drills::host, image};
 use foreshock_lab::tools::{self, Arch};
+use tempfile::TempDir;
 use xshell::cmd;
 
 #[derive(clap::Args)]
 pub struct Options {
     #[arg(long, default_value = "amd64,arm64", value_delimiter = ',', value_parser = arch)]
     arch: Vec<Arch>,
+    /// Also run each package in a guest: amd64 under its systemd unit
+    #[arg(long)]
+    boot: bool,
 }
 
 fn arch(name: &str) -> Result<Arch> {
@@ -21,11 +25,23 @@ fn arch(name: &str) -> Result<Arch> {
 
 pub fn run(options: &Options) -> Result<()> {
     for &arch in &options.arch {
-        let binary = tools::build_agent_for(arch)?;
-        println!("{}", package(&binary, arch)?.display());
+        let binary = if arch == Arch::NATIVE {
+            tools::build_agent()?
+        } else {
+            tools::build_agent_for(arch)?
+        };
+        let package = package(&binary, arch)?;
         let archive = folder().join(format!("foreshock-image-{}.tar", arch.name()));
         image::agent(&binary, arch, &archive)?;
-        println!("{}", archive.display());
+        println!("{}\n{}", package.display(), archive.display());
+        if options.boot {
+            let files = unpack(&package)?;
+            match arch {
+                Arch::Amd64 => host::run_under_systemd(files.path())?,
+                Arch::Arm64 => host::run_on_arm64(files.path())?,
+            }
+            println!("in an {} guest, every source works and the probes count", arch.name());
+        }
     }
     Ok(())
 }
@@ -46,6 +62,13 @@ pub fn package(binary: &Path, arch: Arch) -> Result<PathBuf> {
         .args(["foreshock", "foreshock.service", "LICENSE"])
         .read()?;
     Ok(archive)
+}
+
+/// Unpacks a package outside the checkout.
+pub fn unpack(package: &Path) -> Result<TempDir> {
+    let (shell, folder) = (tools::shell()?, tempfile::tempdir()?);
+    cmd!(shell, "tar --extract --file {package} --directory").arg(folder.path()).read()?;
+    Ok(folder)
 }
 
 pub fn write_manifest() -> Result<()> {

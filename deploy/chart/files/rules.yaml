@@ -58,18 +58,18 @@ groups:
 
   - name: foreshock-agents
     rules:
-      # The other sources can be off by choice, and the agent warns without them.
+      # The four that are left out can be off by choice, and it warns without them.
       - alert: ForeshockAgentBlind
         expr: |
           max by (cluster, node, source) (
-            foreshock_source_up{source=~"memory|paging|tasks|disks|cgroups|cgroup_stats|threads|daemons"}
+            foreshock_source_up{source!~"ebpf|psi|names|recorder"}
           ) == 0
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: The agent on {{ $labels.node }} cannot read its source {{ $labels.source }}.
-          description: It can miss trouble or its culprit. Its status gives the cause and the fix.
+          summary: On {{ $labels.node }}, the source {{ $labels.source }} does not work.
+          description: The agent can miss trouble, or fail to report it. Its status gives the cause and the fix.
           runbook_url: docs/alerts.md#foreshockagentblind
           reach: *reach
 

@@ -85,6 +85,9 @@ spec:
             {{- end }}
             {{- if .Values.kubernetes.enabled }}
             - {name: FORESHOCK_KUBERNETES, value: "true"}
+            {{- if not (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
+            - {name: FORESHOCK_NO_NODE_CONDITION, value: "true"}
+            {{- end }}
             {{- end }}
             {{- if .Values.recording.enabled }}
             - {name: FORESHOCK_RECORD_DIR, value: /recording}

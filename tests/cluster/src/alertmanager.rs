@@ -6,10 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use foreshock_lab::{scrape, tools};
+use foreshock_lab::scrape;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use xshell::cmd;
 
 use crate::{
     chart, programs,
@@ -43,13 +42,11 @@ impl Alertmanager {
             receiver["webhook_configs"] = json!([{"url": webhook, "send_resolved": true}]);
         }
 
-        let (shell, folder, port) = (tools::shell()?, tempfile::tempdir()?, free_port()?);
-        shell.change_dir(folder.path());
-        shell.write_file("config.yml", config.to_string())?;
-        let program =
-            programs::debian("prometheus-alertmanager", "usr/bin/prometheus-alertmanager")?;
-        let command = cmd!(shell, "{program} --config.file=config.yml --storage.path=.")
-            .args(["--cluster.listen-address=", &format!("--web.listen-address=127.0.0.1:{port}")]);
+        let (folder, port) = (tempfile::tempdir()?, free_port()?);
+        std::fs::write(folder.path().join("config.yml"), config.to_string())?;
+        let mut command = programs::alertmanager()?;
+        command.current_dir(folder.path()).args(["--config.file=config.yml", "--storage.path=."]);
+        command.arg(format!("--web.listen-address=127.0.0.1:{port}"));
         let server = Server::start("alertmanager", command)?;
         let alertmanager = Self { port, notifications, _server: server, _folder: folder };
         wait_for("Alertmanager", || alertmanager.alerts())?;

@@ -1,6 +1,6 @@
 //! Where the cluster's programs come from.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, process::Command};
 
 use anyhow::Result;
 use foreshock_lab::tools;
@@ -26,4 +26,13 @@ pub fn debian(package: &str, file: &str) -> Result<PathBuf> {
 /// Debian's is built without Kubernetes's service discovery.
 pub fn prometheus() -> Result<PathBuf> {
     Ok(tools::conda("prometheus-2", &["prometheus=2"])?.join("bin/prometheus"))
+}
+
+/// Debian's build reads its templates from `/usr/share`, so it gets one of its own.
+pub fn alertmanager() -> Result<Command> {
+    const SCRIPT: &str = r#"mount --bind "$0/usr/share" /usr/share && exec "$0/usr/bin/prometheus-alertmanager" "$@""#;
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", SCRIPT]);
+    command.arg(debian("prometheus-alertmanager", "")?).arg("--cluster.listen-address=");
+    Ok(command)
 }

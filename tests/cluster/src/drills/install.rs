@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::pod;
+use super::agent;
 use crate::{
     chart::{self, NAMESPACE},
     control_plane::ControlPlane,
@@ -19,7 +19,7 @@ pub fn run(agent: &Path) -> Result<()> {
     plane.kubectl(&["apply", "--filename", chart::MANIFEST])?;
     let options = node::Options { agent: Some(agent.to_owned()), ..node::Options::default() };
     let node = Node::join(&plane, "cluster", &options)?;
-    pod::check_sources(&node, &chart::agent_pod(&plane, "foreshock")?, &[])?;
+    agent::check_sources(&node.agent_url(&chart::agent_pod(&plane, "foreshock")?)?, &[])?;
     println!("the plain manifest runs with every source");
     check_confinement(&plane, &node)?;
     println!("its pod can read no log, no runtime socket and no other process's files");
@@ -37,8 +37,8 @@ pub fn run(agent: &Path) -> Result<()> {
     plane.kubectl(&["taint", "node", node::NAME, "dedicated=database:NoExecute"])?;
     for (pool, _, missing) in pools {
         plane.kubectl(&["label", "--overwrite", "node", node::NAME, &format!("pool={pool}")])?;
-        pod::check_sources(&node, &chart::agent_pod(&plane, pool)?, missing)?;
-        pod::check_locked(&node)?;
+        agent::check_sources(&node.agent_url(&chart::agent_pod(&plane, pool)?)?, missing)?;
+        agent::check_locked(&node)?;
     }
     println!("two releases serve two pools of tainted nodes, one of them without eBPF");
 

@@ -1,6 +1,7 @@
-//! What `cargo xtask cluster` runs. Each drill boots one guest.
+//! What `cargo xtask cluster` and `dist --boot` run. Each drill boots one guest.
 
+mod agent;
 mod dashboard;
+pub mod host;
 pub mod install;
 pub mod paging;
-mod pod;

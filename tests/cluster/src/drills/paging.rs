@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use foreshock_lab::scrape::{self, Metrics};
 use serde_json::{Value, json};
 
-use super::{dashboard, pod};
+use super::{agent, dashboard};
 use crate::{
     alertmanager::{Alertmanager, GROUP_INTERVAL, Notification},
     chart,
@@ -75,12 +75,12 @@ impl Stage {
         };
         let prometheus = Prometheus::start(&plane, &node, config)?;
         workloads::start(&plane, &node)?;
-        let agent = chart::agent_pod(&plane, "foreshock")?;
+        let pod = chart::agent_pod(&plane, "foreshock")?;
 
         let calm_ends = Instant::now() + workloads::CALM;
-        pod::check_sources(&node, &agent, &[])?;
-        let resident = pod::check_locked(&node)?;
-        pod::check_names(&plane, &prometheus)?;
+        agent::check_sources(&node.agent_url(&pod)?, &[])?;
+        let resident = agent::check_locked(&node)?;
+        agent::check_names(&plane, &prometheus)?;
         println!(
             "the probes are attached, {resident} KiB are locked, and four pods have their names"
         );

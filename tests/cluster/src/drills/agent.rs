@@ -1,8 +1,7 @@
-//! What must hold of the agent in the chart's pod.
+//! What must hold of an installed agent.
 
 use anyhow::{Context, Result, ensure};
 use foreshock_lab::scrape::Metrics;
-use serde_json::Value;
 
 use crate::{
     control_plane::ControlPlane,
@@ -13,10 +12,9 @@ use crate::{
 };
 
 /// Every source but `missing` works.
-pub fn check_sources(node: &Node, agent: &Value, missing: &[&str]) -> Result<()> {
-    let url = node.agent_url(agent)?;
+pub fn check_sources(url: &str, missing: &[&str]) -> Result<()> {
     wait_for("the agent's sources", || {
-        let metrics = Metrics::of(&url)?;
+        let metrics = Metrics::of(url)?;
         let sources = metrics.series().filter_map(|(series, value)| {
             Some((
                 series.strip_prefix("foreshock_source_up{source=\"")?.strip_suffix("\"}")?,
