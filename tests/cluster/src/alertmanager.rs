@@ -36,8 +36,10 @@ impl Alertmanager {
         let notifications = Arc::default();
         let webhook = start_webhook(Arc::clone(&notifications))?;
         let mut config = chart::read("deploy/alertmanager.yml")?;
-        config["route"]["routes"][0]["group_interval"] =
-            json!(format!("{}s", GROUP_INTERVAL.as_secs()));
+        let route = &mut config["route"]["routes"][0];
+        route["group_interval"] = json!(format!("{}s", GROUP_INTERVAL.as_secs()));
+        // Here the stuck nodes report at once, and need not be waited for.
+        route["routes"][0]["group_wait"] = route["group_wait"].clone();
         for receiver in config["receivers"].as_array_mut().context("no receivers")? {
             receiver["webhook_configs"] = json!([{"url": webhook, "send_resolved": true}]);
         }
