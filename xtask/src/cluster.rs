@@ -11,7 +11,7 @@ use foreshock_lab::tools::{self, Arch};
 
 use crate::dist;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Options {
     #[arg(default_value = "both")]
     drill: Drill,
@@ -20,9 +20,10 @@ pub struct Options {
     agent: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Drill {
     /// A pod leaks until the node stalls, with the alert rule and the push both on
+    #[default]
     Both,
     /// The same, with the rule alone
     Rule,
