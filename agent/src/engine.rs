@@ -22,6 +22,11 @@ impl Engine {
     /// Returns how the warnings changed.
     pub fn step(&mut self, sample: &Sample) -> Vec<Event> {
         self.history.record(sample);
-        self.tracker.update(detectors::detect(&self.history), sample.at, sample.wall)
+        let mut events =
+            self.tracker.update(detectors::detect(&self.history), sample.at, sample.wall);
+        if let Some(kubernetes) = &sample.kubernetes {
+            self.tracker.describe_culprits(&mut events, kubernetes);
+        }
+        events
     }
 }

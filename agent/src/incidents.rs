@@ -12,6 +12,7 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     detectors::{Finding, Kind, Severity},
+    sample::{Kubernetes, Spec},
     units::{Uptime, WallTime},
 };
 
@@ -38,6 +39,20 @@ pub struct Warning {
     /// When it reached its severity.
     #[n(1)]
     pub since: WallTime,
+    /// Only with `--kubernetes`. It outlasts the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[n(2)]
+    pub culprit_spec: Option<Box<Spec>>,
+}
+
+/// What makes a warning news to those who were told of another.
+pub type Identity = (Kind, Severity, Option<String>);
+
+impl Warning {
+    pub fn identity(&self) -> Identity {
+        let Finding { kind, severity, culprit, .. } = &self.finding;
+        (*kind, *severity, culprit.as_ref().map(|culprit| culprit.cgroup.clone()))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -87,6 +102,17 @@ impl Tracker {
         self.incidents.iter().map(|incident| &incident.warning)
     }
 
+    /// Adds what Kubernetes knows of the culprits, to the warnings and to their `events`.
+    pub fn describe_culprits(&mut self, events: &mut [Event], kubernetes: &Kubernetes) {
+        let raised = self.incidents.iter_mut().map(|incident| &mut incident.warning);
+        for warning in raised.chain(events.iter_mut().map(|event| &mut event.warning)) {
+            let culprit = warning.finding.culprit.as_ref();
+            if let Some(spec) = culprit.and_then(|culprit| kubernetes.spec_of(culprit)) {
+                warning.culprit_spec = Some(Box::new(spec.clone()));
+            }
+        }
+    }
+
     pub fn update(
         &mut self,
         mut findings: Vec<Finding>,
@@ -100,7 +126,7 @@ impl Tracker {
             let severity = finding.severity;
             let known = self.incidents.iter().position(|incident| incident.explains(&finding, now));
             let index = known.unwrap_or_else(|| {
-                let warning = Warning { finding: finding.clone(), since: wall };
+                let warning = Warning { finding: finding.clone(), since: wall, culprit_spec: None };
                 events.push(Event { change: Change::Raised, warning: warning.clone() });
                 self.incidents.push(Incident {
                     warning,
@@ -179,6 +205,7 @@ impl Incident {
         }
         if (finding.kind, &finding.culprit) != (own.kind, &own.culprit) {
             self.began = now;
+            self.warning.culprit_spec = None;
         }
         finding.severity = finding.severity.max(before);
         self.warning.finding = finding;
@@ -230,7 +257,7 @@ pub fn example(kind: Kind, severity: Severity, culprit: &str) -> Warning {
         summary: format!("{culprit} did it"),
         advice: String::new(),
     };
-    Warning { finding, since: WallTime(0) }
+    Warning { finding, since: WallTime(0), culprit_spec: None }
 }
 
 #[cfg(test)]

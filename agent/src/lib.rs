@@ -12,6 +12,7 @@ mod doctor;
 pub mod engine;
 pub mod history;
 pub mod incidents;
+pub mod ledger;
 pub mod outputs;
 pub mod recording;
 mod remote;

@@ -12,7 +12,7 @@ use crate::{
     remote::Health,
     sample::SourceState,
     snapshot::{Snapshot, Snapshots},
-    sources::{Sources, monotonic},
+    sources::{Sources, kubernetes::Watcher, monotonic},
 };
 
 const STACK_BYTES: usize = 512 * 1024;
@@ -20,6 +20,7 @@ const STACK_BYTES: usize = 512 * 1024;
 /// What a sample holds that does not come from the kernel.
 pub struct Surroundings {
     pub node: String,
+    pub kubernetes: Option<Watcher>,
     /// The servers that the agent was told to talk to.
     pub remotes: Vec<Health>,
 }
@@ -73,6 +74,8 @@ impl Sampler {
     fn tick(&mut self) -> Arc<Snapshot> {
         let mut sample = self.sources.sample(monotonic().into());
         sample.node = Some(self.surroundings.node.clone());
+        sample.kubernetes =
+            self.surroundings.kubernetes.as_mut().and_then(|watcher| watcher.read(&sample));
         sample.sources.extend(self.surroundings.remotes.iter().filter_map(Health::state));
         let recorder = self.tape.as_ref().map(Tape::state);
         let problem = recorder.as_ref().map(|recorder| recorder.problem.clone());

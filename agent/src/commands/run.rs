@@ -15,12 +15,18 @@ use crate::{
     outputs::{
         alertmanager::{self, Push},
         download::Downloads,
-        http, log,
+        http,
+        kubernetes::Reporter,
+        log,
     },
     recording::Recorder,
+    remote::Health,
     resident,
     sampler::{Sampler, Surroundings},
-    sources::{Host, Sources, boot_id},
+    sources::{
+        Host, Sources, boot_id,
+        kubernetes::{self, Api, Watcher},
+    },
     units::Bytes,
 };
 
@@ -56,6 +62,9 @@ pub struct Options {
 
     #[command(flatten)]
     alertmanager: Box<alertmanager::Options>,
+
+    #[command(flatten)]
+    kubernetes: Box<kubernetes::Options>,
 
     /// How log lines are written to standard error
     #[arg(
@@ -110,6 +119,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let host = Host::open(&options.host_root, !options.no_ebpf)?;
     let node = node_name(options.node_name.as_deref())?;
     let push = Push::prepare(&options.alertmanager, &node)?;
+    let api = Api::connect(&options.kubernetes, &node)?;
     let (engine, recorder, tape) = match options.record_dir {
         Some(folder) => {
             let (engine, recorder, tape) =
@@ -127,11 +137,19 @@ pub fn run(options: Options) -> Result<ExitCode> {
         warn!(problem = format!("{error:#}"), "memory is not locked");
     }
     let downloads = Downloads::start(recorder.as_ref())?;
-    let surroundings = Surroundings { node, remotes: vec![push.health.clone()] };
+    let (watcher, writes) =
+        (api.as_ref().map(Watcher::start).transpose()?, Health::new("kubernetes_writes"));
+    let watches = watcher.as_ref().map(|watcher| watcher.health.clone());
+    let remotes =
+        [push.health.clone()].into_iter().chain(watches).chain([writes.clone()]).collect();
+    let surroundings = Surroundings { node, kubernetes: watcher, remotes };
     let latest =
         Sampler::new(Sources::start(host)?, surroundings, engine, tape, options.max_cgroups)
             .spawn()?;
     push.start(&latest)?;
+    let has_condition = !options.kubernetes.no_node_condition;
+    let reporter =
+        api.map(|api| Reporter::start(api, has_condition, latest.clone(), writes)).transpose()?;
 
     runtime.block_on(async {
         tokio::select! {
@@ -142,5 +160,6 @@ pub fn run(options: Options) -> Result<ExitCode> {
     });
     info!("stopping");
     recorder.inspect(Recorder::finish);
+    reporter.into_iter().for_each(Reporter::finish);
     Ok(ExitCode::SUCCESS)
 }

@@ -110,10 +110,13 @@ fn event(Event { change, warning }: &Event) {
     let (kind, severity) = (finding.kind.name(), finding.severity.name());
     let culprit = finding.culprit.as_ref().map(|culprit| culprit.cgroup.as_str());
     let (summary, advice) = (&finding.summary, &finding.advice);
+    let owner = warning.culprit_spec.as_ref().map(ToString::to_string);
     match (change, finding.severity) {
         (Change::Cleared, _) => info!(kind, culprit, "warning cleared"),
         (Change::Eased, _) => info!(kind, severity, culprit, "warning eased"),
-        (_, Severity::Info) => info!(kind, severity, culprit, summary, advice, "warning raised"),
-        _ => warn!(kind, severity, culprit, summary, advice, "warning raised"),
+        (_, Severity::Info) => {
+            info!(kind, severity, culprit, owner, summary, advice, "warning raised")
+        }
+        _ => warn!(kind, severity, culprit, owner, summary, advice, "warning raised"),
     }
 }

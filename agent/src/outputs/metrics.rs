@@ -1,5 +1,7 @@
 //! `/metrics`: the snapshot in Prometheus's text format. What is unknown has no series.
 
+mod kubernetes;
+
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use foreshock_ebpf::LATENCY_BOUNDS_NS;
@@ -12,6 +14,7 @@ use prometheus_client::{
 
 use crate::{
     detectors::Finding,
+    ledger::Ledger,
     sample::{Counter, Workload},
     snapshot::{Row, Snapshot},
     units::Bytes,
@@ -97,6 +100,7 @@ impl Collector for Scrape {
         self.workloads(out)?;
         self.node(out)?;
         self.disks(out)?;
+        Ledger::of(&self.snapshot).iter().try_for_each(|ledger| kubernetes::encode(ledger, out))?;
         self.agent(out)
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod alertmanager;
 pub mod download;
 pub mod http;
+pub(crate) mod kubernetes;
 pub mod log;
 pub mod metrics;
 pub mod status;

@@ -12,7 +12,7 @@ use crate::{
     detectors::Severity,
     engine::Engine,
     incidents::Event,
-    sample::{Cgroup, Sample},
+    sample::{Cgroup, Pod, Pods, Sample},
     units::Uptime,
 };
 
@@ -83,7 +83,11 @@ impl Tape {
         let block = queue.open.get_or_insert_with(|| draft(Content::Samples));
         append(
             &mut block.bytes,
-            Entry { sample: Some(Cow::Borrowed(sample)), cgroups, events: events.clone() },
+            Entry {
+                sample: Some(with_culprits_only(sample, engine, &events)),
+                cgroups,
+                events: events.clone(),
+            },
         );
         block.samples += 1;
         self.origin.sequence += 1;
@@ -103,4 +107,26 @@ impl Tape {
         }
         events
     }
+}
+
+/// Of all the pods that Kubernetes knows, a replay needs only the culprits.
+fn with_culprits_only<'a>(
+    sample: &'a Sample,
+    engine: &Engine,
+    events: &[Event],
+) -> Cow<'a, Sample> {
+    let is_culprit = |pod: &&Pod| {
+        let warnings = engine.tracker.warnings().chain(events.iter().map(|event| &event.warning));
+        warnings
+            .filter_map(|warning| warning.finding.culprit.as_ref())
+            .any(|culprit| pod.holds(culprit))
+    };
+    let mut sample = Cow::Borrowed(sample);
+    if sample.kubernetes.is_some()
+        && let Some(kubernetes) = &mut sample.to_mut().kubernetes
+    {
+        kubernetes.pods =
+            Arc::new(Pods(kubernetes.pods.0.iter().filter(is_culprit).cloned().collect()));
+    }
+    sample
 }

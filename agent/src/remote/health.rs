@@ -10,7 +10,7 @@ use crate::sample::SourceState;
 #[derive(Clone)]
 pub struct Health {
     name: &'static str,
-    problems: watch::Sender<BTreeMap<usize, Option<String>>>,
+    problems: watch::Sender<BTreeMap<String, Option<String>>>,
 }
 
 impl Health {
@@ -18,8 +18,8 @@ impl Health {
         Self { name, problems: watch::Sender::default() }
     }
 
-    pub fn report(&self, part: usize, problem: Option<String>) {
-        self.problems.send_modify(|problems| drop(problems.insert(part, problem)));
+    pub fn report(&self, part: &str, problem: Option<String>) {
+        self.problems.send_modify(|problems| drop(problems.insert(part.to_owned(), problem)));
     }
 
     /// `None` until a part has been tried.

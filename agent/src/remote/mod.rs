@@ -35,6 +35,7 @@ pub use url::Url;
 const STACK_BYTES: usize = 512 * 1024;
 const BUFFER_BYTES: usize = 16 * 1024;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How often the name is resolved and the files are read, unless a request fails.
 const REFRESH: Duration = Duration::from_secs(60);
@@ -57,8 +58,8 @@ pub struct Call<'a> {
     pub method: Method,
     /// Below the URL's own path.
     pub path: &'a str,
-    pub content_type: &'a str,
-    pub body: &'a [u8],
+    /// With its content type.
+    pub body: Option<(&'a str, &'a [u8])>,
     /// For the whole exchange, the answer's body included.
     pub timeout: Duration,
 }
@@ -111,18 +112,19 @@ impl Remote {
             .max_response_header_size(BUFFER_BYTES)
             .output_buffer_size(BUFFER_BYTES)
             .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_recv_response(Some(HEAD_TIMEOUT))
             .timeout_global(Some(call.timeout))
             .tls_config(credentials.tls())
             .build();
         let agent = Agent::with_parts(config, DefaultConnector::new(), Known(addresses.to_vec()));
-        let mut request = Request::builder()
-            .method(call.method)
-            .uri(self.url.join(call.path))
-            .header(header::CONTENT_TYPE, call.content_type);
+        let mut request = Request::builder().method(call.method).uri(self.url.join(call.path));
         if let Some(token) = &credentials.token {
             request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
         }
-        Ok(agent.run(request.body(call.body)?)?)
+        Ok(match call.body {
+            Some((kind, body)) => agent.run(request.header(header::CONTENT_TYPE, kind).body(body)?),
+            None => agent.run(request.body(())?),
+        }?)
     }
 }
 

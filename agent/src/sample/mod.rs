@@ -6,6 +6,7 @@
 
 mod cgroup;
 mod counters;
+mod kubernetes;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ pub use cgroup::{
     Cgroup, CgroupId, Detail, Holdings, Place, Process, Processes, Role, Stuck, TaskCount, Workload,
 };
 pub use counters::{Counter, Counters};
+pub use kubernetes::{Books, Cordon, Kubernetes, Line, Pod, Pods, Rejection, Spec};
 use serde::Serialize;
 
 use minicbor::{Decode, Encode};
@@ -53,6 +55,9 @@ pub struct Sample {
     /// The node's name.
     #[n(20)]
     pub node: Option<String>,
+    /// Only with `--kubernetes`.
+    #[n(21)]
+    pub kubernetes: Option<Kubernetes>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]

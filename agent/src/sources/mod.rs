@@ -6,6 +6,7 @@ mod daemons;
 mod disks;
 mod ebpf;
 mod file;
+pub(crate) mod kubernetes;
 mod memory;
 mod names;
 mod pressure;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    detectors::{Finding, Kind, Severity, Victim},
-    incidents::Warning,
+    detectors::{Severity, Victim},
+    incidents::{Identity, Warning},
     units::WallTime,
 };
 
@@ -17,9 +17,6 @@ pub const OWN_LABELS: [&str; 5] = ["alertname", "node", "kind", "severity", "cul
 const LIFETIME_SECONDS: u64 = 30 * 60;
 
 pub type Pairs = BTreeMap<String, String>;
-
-/// What tells one of this node's alerts from another.
-type Identity = (Kind, Severity, Option<String>);
 
 #[derive(Clone)]
 struct Known {
@@ -60,8 +57,7 @@ impl Alerts {
     /// Returns whether an alert has begun or ended.
     pub fn update(&mut self, warnings: &[Warning], now: WallTime) -> bool {
         let raised = warnings.iter().filter(|warning| warning.finding.severity > Severity::Info);
-        let raised: BTreeMap<_, _> =
-            raised.map(|warning| (identity(&warning.finding), warning)).collect();
+        let raised: BTreeMap<_, _> = raised.map(|warning| (warning.identity(), warning)).collect();
         let firing = self.known.iter().filter(|(_, known)| known.cleared_at.is_none());
         let is_news = !firing.map(|(identity, _)| identity).eq(raised.keys());
         self.known.retain(|_, known| {
@@ -94,6 +90,7 @@ impl Alerts {
         let annotations = [
             ("summary", finding.summary.clone()),
             ("description", finding.advice.clone()),
+            ("owner", known.warning.culprit_spec.iter().map(ToString::to_string).collect()),
             ("contributors", contributors.collect::<Vec<_>>().join(", ")),
             ("victims", finding.victims.iter().map(victim).collect::<Vec<_>>().join(", ")),
         ];
@@ -107,10 +104,6 @@ impl Alerts {
             ends_at,
         }
     }
-}
-
-fn identity(finding: &Finding) -> Identity {
-    (finding.kind, finding.severity, finding.culprit.as_ref().map(|culprit| culprit.cgroup.clone()))
 }
 
 fn victim(Victim { workload, stalled, wait_site, oldest_wait }: &Victim) -> String {
@@ -128,7 +121,11 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{detectors::Contributor, incidents::example, sample::Workload};
+    use crate::{
+        detectors::{Contributor, Kind},
+        incidents::example,
+        sample::Workload,
+    };
 
     fn alerts() -> Alerts {
         Alerts::new("n1", [("cluster".into(), "prod".into())].into(), Pairs::new())

@@ -47,7 +47,7 @@ impl Push {
                     let problem = target.push(&latest).err();
                     let url = &target.remote.url;
                     health.report(
-                        part,
+                        &part.to_string(),
                         problem.map(|error| format!("cannot push to {url}: {error:#}")),
                     );
                     thread::sleep(POLL);

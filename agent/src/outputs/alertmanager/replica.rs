@@ -53,8 +53,7 @@ impl Replica {
         let call = Call {
             method: Method::POST,
             path: API_PATH,
-            content_type: "application/json",
-            body: &alerts.to_json(),
+            body: Some(("application/json", &alerts.to_json())),
             timeout: TIMEOUT,
         };
         // The answer's body is not shown, since a proxy may echo the request in it.

@@ -1,0 +1,124 @@
+//! Events on the node and on the culprit's pod, for each change of a warning.
+
+use std::{
+    collections::VecDeque,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use serde_json::{Value, json};
+
+use super::{message, reason};
+use crate::{detectors::Severity, incidents::Warning, units::WallTime};
+
+/// What waits for the API server. Past this many, the oldest goes.
+const MOST_WAITING: usize = 32;
+
+pub struct Event {
+    pub namespace: String,
+    pub object: Value,
+}
+
+pub struct Events {
+    node: String,
+    told: Vec<Warning>,
+    pub waiting: VecDeque<Event>,
+}
+
+impl Events {
+    pub fn new(node: &str) -> Self {
+        Self { node: node.to_owned(), told: Vec::new(), waiting: VecDeque::new() }
+    }
+
+    pub fn update(&mut self, warnings: &[Warning], now: WallTime) {
+        let raised = warnings.iter().filter(|warning| warning.finding.severity > Severity::Info);
+        let raised: Vec<_> = raised.cloned().collect();
+        let told = std::mem::replace(&mut self.told, raised.clone());
+        for warning in &raised {
+            let before = told.iter().find(|told| told.identity() == warning.identity());
+            // The pod can become known later than the warning.
+            let skipped = before.map_or(0, |before| self.subjects(before).count());
+            let (reason, text) = (reason(warning.finding.kind), message(warning));
+            for subject in self.subjects(warning).skip(skipped) {
+                self.add(subject, warning, ["Warning", &reason, &text], warning.since);
+            }
+        }
+        for warning in &told {
+            let finding = &warning.finding;
+            let goes_on = raised.iter().any(|Warning { finding: other, .. }| {
+                (other.kind, &other.culprit) == (finding.kind, &finding.culprit)
+            });
+            let culprit = finding.culprit.as_ref().map(|culprit| format!(" about {culprit}"));
+            let text =
+                format!("The {} warning{} has cleared.", finding.kind, culprit.unwrap_or_default());
+            for subject in self.subjects(warning).filter(|_| !goes_on) {
+                self.add(subject, warning, ["Normal", "WarningCleared", &text], now);
+            }
+        }
+    }
+
+    /// The node, then the pod.
+    fn subjects(&self, warning: &Warning) -> impl Iterator<Item = Value> + use<> {
+        // Like the kubelet's: `kubectl describe node` looks for the name as the UID.
+        let node = json!({"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": self.node});
+        let culprit = warning.finding.culprit.as_ref().zip(warning.culprit_spec.as_ref());
+        let pod = culprit.map(|(culprit, spec)| {
+            json!({"apiVersion": "v1", "kind": "Pod", "namespace": culprit.namespace, "name": culprit.pod, "uid": spec.pod_uid})
+        });
+        [node].into_iter().chain(pod)
+    }
+
+    fn add(
+        &mut self,
+        subject: Value,
+        warning: &Warning,
+        [kind, reason, message]: [&str; 3],
+        at: WallTime,
+    ) {
+        // The same Event gets the same name, so neither a retry nor a restart repeats it.
+        let mut name = DefaultHasher::new();
+        format!("{subject} {:?} {reason} {at}", warning.identity()).hash(&mut name);
+        let namespace = subject["namespace"].as_str().unwrap_or("default").to_owned();
+        let object = json!({
+            "metadata": {"name": format!("foreshock.{:016x}", name.finish())},
+            "involvedObject": subject,
+            "type": kind,
+            "reason": reason,
+            "message": message,
+            "source": {"component": "foreshock", "host": self.node},
+            "firstTimestamp": at,
+            "lastTimestamp": at,
+            "count": 1,
+        });
+        if self.waiting.len() == MOST_WAITING {
+            self.waiting.pop_front();
+        }
+        self.waiting.push_back(Event { namespace, object });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{detectors::Kind, incidents::example};
+
+    #[test]
+    fn each_change_is_told_once() {
+        let mut events = Events::new("n1");
+        let mut step = |severity, knows_pod: bool| {
+            let mut warning = example(Kind::MemoryThrash, severity, "/a");
+            warning.culprit_spec = knows_pod.then(Box::default);
+            events.update(&[warning], WallTime(0));
+            let told = events.waiting.drain(..).map(|Event { object, .. }| {
+                format!("{} {}", object["involvedObject"]["kind"], object["reason"])
+                    .replace('"', "")
+            });
+            told.collect::<Vec<_>>().join(", ")
+        };
+        assert_eq!(step(Severity::Info, false), "");
+        assert_eq!(step(Severity::Warning, false), "Node MemoryThrash");
+        assert_eq!(step(Severity::Warning, true), "Pod MemoryThrash");
+        assert_eq!(step(Severity::Warning, true), "");
+        assert_eq!(step(Severity::Critical, true), "Node MemoryThrash, Pod MemoryThrash");
+        assert_eq!(step(Severity::Info, true), "Node WarningCleared, Pod WarningCleared");
+    }
+}

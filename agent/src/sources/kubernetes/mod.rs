@@ -1,0 +1,131 @@
+//! This node and its pods, from two watches on the API server. Detection never needs them.
+//!
+//! The client is the one that pushes alerts. A program that only watches with the kube
+//! crate takes 6.6 MiB, and all code is locked in memory, with or without `--kubernetes`.
+
+mod api;
+mod node;
+mod pod;
+mod pods;
+mod quantity;
+mod rejections;
+mod resources;
+mod usage;
+mod watch;
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use anyhow::Result;
+pub use api::{Api, LONGEST_PAUSE, Options, Refusal, first_pause};
+use node::NodeStore;
+use pods::{PodStore, Totals};
+use quantity::Quantity;
+use resources::Amounts;
+use usage::Usage;
+use watch::{Store, Watch, Watched};
+
+use crate::{
+    remote::{self, Health},
+    sample::{Books, Kubernetes, Line, Pod, Sample},
+};
+
+/// The ledger outlasts a restart of the API server, but not a long outage.
+const STALE: Duration = Duration::from_secs(300);
+
+/// CPU, memory and pods come first. Each has series.
+const MOST_LINES: usize = 8;
+
+pub struct Watcher {
+    name: String,
+    node: Arc<Mutex<Watched<NodeStore>>>,
+    pods: Arc<Mutex<Watched<PodStore>>>,
+    last: Option<Kubernetes>,
+    pub health: Health,
+}
+
+impl Watcher {
+    pub fn start(api: &Api) -> Result<Self> {
+        fn watch<S: Store>(
+            api: &Api,
+            health: &Health,
+            resource: &'static str,
+            field: &'static str,
+        ) -> Result<Arc<Mutex<Watched<S>>>> {
+            let (api, health, watched) = (api.clone(), health.clone(), Arc::default());
+            let watch = Watch::<S> { api, resource, field, watched: Arc::clone(&watched), health };
+            remote::spawn(resource, || watch.run()).map(|()| watched)
+        }
+        let health = Health::new("kubernetes");
+        Ok(Self {
+            name: api.node.clone(),
+            node: watch(api, &health, "nodes", "metadata.name")?,
+            pods: watch(api, &health, "pods", "spec.nodeName")?,
+            last: None,
+            health,
+        })
+    }
+
+    /// `sample` holds what the kernel says. If a watch has the lock, the last facts stand.
+    pub fn read(&mut self, sample: &Sample) -> Option<Kubernetes> {
+        if let (Ok(node), Ok(mut pods)) = (self.node.try_lock(), self.pods.try_lock()) {
+            let failing_since = [node.failing_since, pods.failing_since].into_iter().flatten();
+            let is_fresh = failing_since.min().is_none_or(|since| since.elapsed() < STALE);
+            let (node, pods) = (node.store.as_ref()?, pods.store.as_mut()?);
+            let missing = node.allocatable.is_none().then(|| {
+                format!(
+                    "there is no Node {}; give --node-name as `kubectl get nodes` shows it",
+                    self.name
+                )
+            });
+            self.health.report("name", missing);
+
+            let rejections = pods.rejections.list(sample.wall);
+            let totals = pods.totals();
+            let books = node.allocatable.as_ref().filter(|_| is_fresh).map(|allocatable| Books {
+                cordon: node.cordon.clone(),
+                rejections,
+                ..balance(allocatable, totals, sample)
+            });
+            self.last = Some(Kubernetes { books, pods: totals.pods.clone() });
+        }
+        self.last.clone()
+    }
+}
+
+fn balance(allocatable: &Amounts, totals: &Totals, sample: &Sample) -> Books {
+    let (pods, usage) = (&totals.pods.0, Usage::of(&sample.cgroups));
+    let usage = usage.as_ref();
+    let line = |resource: &str| {
+        let amount = |amounts: &Amounts| amounts.get(resource).map_or(0.0, Quantity::value);
+        let is_pods = resource == Line::PODS;
+        Some(Line {
+            resource: resource.to_owned(),
+            allocatable: allocatable.get(resource)?.value(),
+            requests: if is_pods { pods.len() as f64 } else { amount(&totals.resources.requests) },
+            limits: (!is_pods).then(|| amount(&totals.resources.limits)),
+            used: match resource {
+                Line::CPU => sample.busy_cpus.map(|cpus| crate::units::two_decimals(cpus.into())),
+                Line::MEMORY => usage.map(|usage| usage.memory().0 as f64),
+                Line::PODS => usage.map(|usage| usage.pods() as f64),
+                _ => None,
+            },
+        })
+    };
+    let first = [Line::CPU, Line::MEMORY, Line::PODS];
+    let rest =
+        allocatable.0.keys().map(String::as_str).filter(|resource| !first.contains(resource));
+    let request = |pod: &Pod| pod.spec.memory_request_bytes;
+    let limit = |pod: &Pod| pod.spec.memory_limit_bytes;
+    Books {
+        lines: first.into_iter().chain(rest).filter_map(line).take(MOST_LINES).collect(),
+        unused_requests: usage.and_then(|usage| usage.unused(pods, request)),
+        unused_limits: usage
+            .and_then(|usage| usage.unused(pods, |pod| limit(pod).or(request(pod)))),
+        pods_without_memory_limit: pods.iter().filter(|pod| limit(pod).is_none()).count(),
+        movable_pods: totals.movable,
+        ..Books::default()
+    }
+}
