@@ -53,7 +53,7 @@ fn the_page_is_whole_readable_and_inert() {
                 "live" => ("CRITICAL", MARKUP_AS_TEXT),
                 "steady-leak" => ("CRITICAL", "lab/leaker/app"),
                 "hung-volume" => ("WARNING", "stuck in D state"),
-                _ => ("HEALTHY", "is left"),
+                _ => ("HEALTHY", "memory left"),
             };
             let text = frame["verdict"].as_str().unwrap();
             assert!(text.starts_with(verdict) && text.contains(named), "{frame}");

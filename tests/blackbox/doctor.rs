@@ -1,8 +1,13 @@
-//! `doctor`, on hand-made hosts and on this machine's kernel.
+//! `doctor`, on hand-made hosts on this machine's kernel and in a guest.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, process::Command, time::Duration};
 
-use foreshock_lab::tools;
+use foreshock_lab::{
+    catalogue,
+    machine::{Image, Setup},
+    plan::{Actor, Plan, Signal, Work},
+    tools::{self, Binaries},
+};
 use serde_json::Value;
 
 use crate::{
@@ -102,4 +107,41 @@ fn on_this_kernel_root_has_every_detector_and_a_user_is_told_the_capabilities() 
     user.expect("wait_sites", &["missing", "CAP_SYS_PTRACE"]);
     user.expect("memory_exhaustion", &["working"]);
     user.expect("tasks_stuck", &["reduced"]);
+}
+
+#[test]
+#[ignore = "needs QEMU; run `cargo xtask test`"]
+fn in_the_legacy_guest_every_detector_runs_and_each_loss_has_its_fix() {
+    let binaries =
+        Binaries { agent: tools::build_agent().unwrap(), guest: tools::build_guest().unwrap() };
+    let pods = [
+        Actor::pod("open", Work::Serve).heap(40),
+        Actor::pod("limited", Work::Serve).heap(50).limit(100),
+    ];
+    let plan = Plan { doctor: true, ..catalogue::node(pods) };
+    let image = Image::build(Setup::find("legacy").unwrap(), &binaries, plan).unwrap();
+    let guest = image.boot("doctor").unwrap();
+    let json = (0..1000).find_map(|_| match guest.signal(Duration::from_secs(120)).unwrap() {
+        Some((_, Signal::Doctor(json))) => Some(json),
+        other => other.map(|_| None).expect("the guest has gone quiet"),
+    });
+    let diagnosis = Diagnosis(serde_json::from_str(&json.unwrap()).unwrap());
+
+    diagnosis.expect("psi", &["missing", "psi=1"]);
+    diagnosis.expect("ebpf", &["missing", "--no-ebpf"]);
+    for name in [
+        "cgroups",
+        "names",
+        "threads",
+        "wait_sites",
+        "locked_memory",
+        "memory_exhaustion",
+        "tasks_stuck",
+    ] {
+        diagnosis.expect(name, &["working"]);
+    }
+    diagnosis.expect("memory_thrash", &["reduced"]);
+    assert!(diagnosis.0["detectors"].as_array().unwrap().iter().all(|it| it["state"] != "missing"));
+    diagnosis.expect("no_memory_limit", &["The largest: lab/open/app"]);
+    diagnosis.expect("nothing_reserved", &["Nothing is held back", "systemReserved"]);
 }

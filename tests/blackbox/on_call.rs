@@ -74,7 +74,7 @@ fn a_healthy_node_is_exit_code_0_however_it_is_named() {
     ] {
         let (code, screen) = outcome(command);
         assert!(code == 0 && screen.starts_with("HEALTHY"), "{screen}");
-        assert!(screen.contains("of 8.0 GiB is left"), "{screen}");
+        assert!(screen.contains("out of 8.0 GiB"), "{screen}");
     }
     let (_, json) = outcome(&mut foreshock(&["status", "--json", &agent.url]));
     let listed = |json: &str| {

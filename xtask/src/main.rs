@@ -1,6 +1,7 @@
 //! `cargo xtask`: everything that takes more than one cargo command.
 
 mod bench;
+mod bench_views;
 mod cluster;
 mod dist;
 mod ebpf;
@@ -38,6 +39,8 @@ enum Task {
     Manifest,
     /// Measure the agent's CPU and memory beside real cgroups
     Bench(bench::Options),
+    /// Time the report, and the answers of a thrashing guest
+    BenchViews(bench_views::Options),
     #[command(hide = true)]
     BenchPod {
         members: std::path::PathBuf,
@@ -56,6 +59,7 @@ fn main() -> std::process::ExitCode {
         Task::Dist(options) => dist::run(&options),
         Task::Manifest => dist::write_manifest(),
         Task::Bench(options) => bench::run(&options),
+        Task::BenchViews(options) => bench_views::run(&options),
         Task::BenchPod { members, busy } => bench::pod(&members, busy),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(1, |()| 0).into()

@@ -31,7 +31,7 @@ pub fn review(
     size: Size,
     mut see: impl FnMut(Arc<Snapshot>, &[Event]),
 ) -> Result<Timeline> {
-    let (mut snapshots, mut has_seen) = (Snapshots::new(0).with_chronicle(size), false);
+    let (mut snapshots, mut has_seen) = (Snapshots::without_series(size), false);
     let times = period.from.unwrap_or_default()..=period.to.unwrap_or(WallTime(u64::MAX));
     let timeline = input::replay(path, &mut |happening| match *happening {
         Happening::Sample { sample, engine, replayed, .. } if times.contains(&sample.wall) => {

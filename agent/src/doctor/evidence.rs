@@ -1,6 +1,12 @@
 //! Runs the agent's own sources for a moment, so that the doctor cannot disagree with it.
 
-use std::{path::Path, thread::sleep, time::Duration};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::Path,
+    thread::sleep,
+    time::Duration,
+};
 
 use anyhow::Result;
 
@@ -22,16 +28,12 @@ pub struct Evidence {
     pub history: History,
     /// Why the agent could not lock itself in memory.
     pub lock_problem: Option<String>,
-    /// The effective set, as the kernel's bits.
-    capabilities: u64,
+    /// It may read `wchan` of any thread.
+    pub may_trace: bool,
+    /// The kernel shows the addresses of its functions, so a stack can be read.
+    pub sees_symbols: bool,
     /// What reclaim leaves to systemd's services. `None` where there is no such setting.
     pub protected: Option<Bytes>,
-}
-
-/// The numbers are those of `linux/capability.h`.
-#[derive(Clone, Copy)]
-pub enum Capability {
-    SysPtrace = 19,
 }
 
 impl Evidence {
@@ -53,9 +55,6 @@ impl Evidence {
             sleep(PAUSE);
         }
 
-        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
-        let capabilities = effective.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok());
         let protection = |file| {
             let text =
                 std::fs::read_to_string(host_root.join("sys/fs/cgroup/system.slice").join(file));
@@ -63,17 +62,8 @@ impl Evidence {
             text.ok().map(|text| Bytes(text.trim().parse().unwrap_or(u64::MAX)))
         };
         let protected = protection("memory.min").max(protection("memory.low"));
-        Ok(Self {
-            sample,
-            history,
-            lock_problem,
-            capabilities: capabilities.unwrap_or(0),
-            protected,
-        })
-    }
-
-    pub fn has(&self, capability: Capability) -> bool {
-        self.capabilities >> capability as u32 & 1 == 1
+        let (may_trace, sees_symbols) = (may_trace(), sees_symbols(host_root));
+        Ok(Self { sample, history, lock_problem, may_trace, sees_symbols, protected })
     }
 
     pub fn is_up(&self, source: &str) -> bool {
@@ -84,4 +74,20 @@ impl Evidence {
     pub fn counts(&self, counter: Counter) -> bool {
         self.sample.cgroups.iter().any(|cgroup| cgroup.counters.get(counter).is_some())
     }
+}
+
+fn may_trace() -> bool {
+    const CAP_SYS_PTRACE: u32 = 19;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let bits = effective.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok());
+    bits.is_some_and(|bits| bits >> CAP_SYS_PTRACE & 1 == 1)
+}
+
+/// Without the right, every address reads as zero.
+fn sees_symbols(host_root: &Path) -> bool {
+    let table = File::open(host_root.join("proc/kallsyms")).map(BufReader::new);
+    let mut lines = table.into_iter().flat_map(BufRead::lines).map_while(Result::ok);
+    let function = lines.find(|line| line.contains(" T "));
+    function.is_some_and(|line| !line.trim_start_matches('0').starts_with(' '))
 }

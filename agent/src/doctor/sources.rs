@@ -1,6 +1,6 @@
 //! Grades each source, and each privilege that is no source of its own.
 
-use super::{Check, Evidence, Grade, evidence::Capability};
+use super::{Check, Evidence, Grade};
 use crate::sample::{Counter, SourceState};
 
 /// What a source gives, and the fix where its own complaint names none.
@@ -87,13 +87,14 @@ fn grade(evidence: &Evidence, SourceState { name, problem }: &SourceState) -> Ch
 }
 
 fn wait_sites(evidence: &Evidence) -> Check {
-    match evidence.has(Capability::SysPtrace) && evidence.is_up("threads") {
+    let from_probes = evidence.is_up("ebpf") && evidence.sees_symbols;
+    match from_probes || (evidence.may_trace && evidence.is_up("threads")) {
         true => working("wait_sites", "where a stuck thread waits"),
         false => lacking(
             "wait_sites",
             Grade::Missing,
             "the kernel does not tell where a stuck thread waits",
-            "run as root on the host, or with CAP_SYS_PTRACE and the host's /proc",
+            "add CAP_SYSLOG to the probes (kernel.kptr_restrict must be below 2), or run with CAP_SYS_PTRACE",
         ),
     }
 }

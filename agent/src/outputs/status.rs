@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     incidents::Warning,
     recording::PreviousBoot,
-    sample::{Counter, Workload},
+    sample::{Counter, Process, Workload},
     snapshot::{Activity, Headroom, Snapshot},
     units::{Bytes, WallTime, two_decimals},
 };
@@ -55,6 +55,21 @@ struct WorkloadStatus<'a> {
     daemon: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stuck: Option<StuckStatus<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processes: Option<ProcessesStatus<'a>>,
+}
+
+#[derive(Serialize)]
+struct ProcessesStatus<'a> {
+    count: u64,
+    largest: Vec<ProcessStatus<'a>>,
+}
+
+#[derive(Serialize)]
+struct ProcessStatus<'a> {
+    pid: u32,
+    name: &'a str,
+    resident_bytes: Bytes,
 }
 
 #[derive(Serialize)]
@@ -62,6 +77,7 @@ struct StuckStatus<'a> {
     threads: u64,
     oldest_wait_seconds: u64,
     wait_site: Option<&'a str>,
+    process: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -127,6 +143,10 @@ fn headroom_history(snapshot: &Snapshot) -> Vec<(u64, Bytes)> {
     points.iter().filter_map(|point| Some((ago(point.at), point.headroom?.expected))).collect()
 }
 
+fn process_status(Process { pid, name, resident }: &Process) -> ProcessStatus<'_> {
+    ProcessStatus { pid: *pid, name, resident_bytes: *resident }
+}
+
 fn workload_status(activity: &Activity) -> WorkloadStatus<'_> {
     let measured = STALLS
         .iter()
@@ -145,6 +165,11 @@ fn workload_status(activity: &Activity) -> WorkloadStatus<'_> {
             threads: stuck.threads.0,
             oldest_wait_seconds: stuck.oldest.as_secs(),
             wait_site: stuck.site.as_deref(),
+            process: stuck.process.as_deref(),
+        }),
+        processes: activity.processes.as_ref().map(|processes| ProcessesStatus {
+            count: processes.count,
+            largest: processes.largest.iter().map(process_status).collect(),
         }),
     }
 }

@@ -88,7 +88,11 @@ impl Marks {
             });
             let does_harm = finding.severity > Severity::Info && !finding.victims.is_empty();
             if does_harm && !std::mem::replace(&mut self.open[index].1, true) {
-                self.add(now, Happened::Harm(finding.clone()));
+                // A stuck thread was harmed from the start of its wait.
+                let waited = finding.victims.iter().filter_map(|victim| victim.oldest_wait).max();
+                let ago = waited.unwrap_or_default().min(now.at);
+                let wall = WallTime(now.wall.0.saturating_sub(ago.as_secs()));
+                self.insert(Mark { at: now.at - ago, wall, what: Happened::Harm(finding.clone()) });
             }
         }
     }
@@ -97,12 +101,16 @@ impl Marks {
         self.marks.retain(|mark| mark.at >= at);
     }
 
-    /// A stream of `info` does not push the one real warning out.
     fn add(&mut self, point: &Point, what: Happened) {
+        self.insert(Mark { at: point.at, wall: point.wall, what });
+    }
+
+    /// A stream of `info` does not push the one real warning out.
+    fn insert(&mut self, mark: Mark) {
         if self.marks.len() >= self.capacity {
             self.marks.remove(self.marks.iter().position(|mark| !mark.matters()).unwrap_or(0));
             self.left_out += 1;
         }
-        self.marks.push(Arc::new(Mark { at: point.at, wall: point.wall, what }));
+        self.marks.insert(self.marks.partition_point(|other| other.at <= mark.at), Arc::new(mark));
     }
 }

@@ -58,22 +58,19 @@ impl Snapshot {
 
 /// Makes snapshots. It remembers the past, and which workloads and disks have series.
 pub struct Snapshots {
-    exported: Exported,
+    /// `None` where nobody scrapes.
+    exported: Option<Exported>,
     disks: disks::Folder,
     chronicle: Chronicle,
 }
 
 impl Snapshots {
     pub fn new(max_cgroups: usize) -> Self {
-        Self {
-            exported: Exported::new(max_cgroups),
-            disks: disks::Folder::default(),
-            chronicle: Chronicle::new(Size::AGENT),
-        }
+        Self { exported: Some(Exported::new(max_cgroups)), ..Self::without_series(Size::AGENT) }
     }
 
-    pub fn with_chronicle(self, size: Size) -> Self {
-        Self { chronicle: Chronicle::new(size), ..self }
+    pub fn without_series(size: Size) -> Self {
+        Self { exported: None, disks: disks::Folder::default(), chronicle: Chronicle::new(size) }
     }
 
     /// The next sample does not follow from the last.
@@ -91,7 +88,7 @@ impl Snapshots {
     ) -> Arc<Snapshot> {
         let mut workloads = workloads::summarise(&engine.history);
         let warnings: Vec<_> = engine.tracker.warnings().cloned().collect();
-        let rows = self.exported.update(&workloads, &warnings, sample.at);
+        let rows = self.exported.as_mut().map(|it| it.update(&workloads, &warnings, sample.at));
         let workload_count = workloads.len();
         let nearest = Pool::all(&engine.history).min_by_key(|pool| pool.headroom);
         let headroom = nearest.map(|pool| Headroom {
@@ -116,7 +113,7 @@ impl Snapshots {
             warnings,
             headroom,
             chronicle: self.chronicle.clone(),
-            rows,
+            rows: rows.unwrap_or_default(),
             busiest: workloads,
             recorder,
             workload_count,

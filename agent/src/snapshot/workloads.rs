@@ -1,15 +1,17 @@
 //! Sums the cgroups of each workload.
 
-use std::{sync::Arc, time::Duration};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
 use crate::{
     history::{History, Horizon, Part, Series, Window},
     incidents::Warning,
-    sample::{Counter, Counters, Role, Stuck, Workload},
+    sample::{Counter, Counters, Processes, Role, Stuck, Workload},
     units::{ByteRate, Bytes, Threads},
 };
+
+const PROCESSES_LISTED: usize = 5;
 
 /// A smaller rise is noise.
 const LEAST_GROWTH: Bytes = Bytes::mib(4);
@@ -30,6 +32,7 @@ pub struct Activity {
     /// The name of the node's daemon in it.
     pub daemon: Option<String>,
     pub stuck: Option<Box<Stuck>>,
+    pub processes: Option<Arc<Processes>>,
     pub oldest_request: Option<Duration>,
     /// Recent stall and growth in one figure. Zero for a workload at rest.
     pub interest: f64,
@@ -65,18 +68,32 @@ impl Activity {
             || self.is_blamed(warnings)
     }
 
+    fn add_stuck(&mut self, stuck: &Stuck) {
+        let sum = &mut **self.stuck.get_or_insert_default();
+        let threads = Threads(sum.threads.0.saturating_add(stuck.threads.0));
+        if stuck.oldest >= sum.oldest {
+            sum.clone_from(stuck);
+        }
+        sum.threads = threads;
+    }
+
+    fn add_processes(&mut self, processes: &Arc<Processes>) {
+        let Some(sum) = &mut self.processes else {
+            return self.processes = Some(processes.clone());
+        };
+        let sum = Arc::make_mut(sum);
+        sum.count = sum.count.saturating_add(processes.count);
+        sum.largest.extend_from_slice(&processes.largest);
+        sum.largest.sort_by_key(|process| Reverse(process.resident));
+        sum.largest.truncate(PROCESSES_LISTED);
+    }
+
     fn add(&mut self, part: &Part, node_memory: Bytes) {
         self.gained.add_all(&part.gained);
         self.oldest_request = self.oldest_request.max(part.cgroup.oldest_request);
         self.daemon = self.daemon.take().or_else(|| part.daemon().map(str::to_owned));
-        if let Some(stuck) = &part.cgroup.stuck {
-            let sum = self.stuck.get_or_insert_default();
-            let threads = Threads(sum.threads.0.saturating_add(stuck.threads.0));
-            if stuck.oldest >= sum.oldest {
-                sum.clone_from(stuck);
-            }
-            sum.threads = threads;
-        }
+        part.cgroup.stuck.iter().for_each(|stuck| self.add_stuck(stuck));
+        part.cgroup.processes.iter().for_each(|processes| self.add_processes(processes));
         if let Some(held) = &part.held {
             *self.held.get_or_insert_default() += part.own.held();
             // Taking a hundredth of the node in half a minute ranks with a full stall.

@@ -50,7 +50,8 @@ pub fn headroom(status: &Status) -> Fact {
             best if best > left * 1.25 && left > Bytes::ZERO => format!(" (at best {best})"),
             _ => String::new(),
         };
-        format!("{left} of {capacity} is left{range}{trend}")
+        let left = if left < Bytes::mib(1) { "No".to_owned() } else { format!("{left} of") };
+        format!("{left} memory left{range} out of {capacity}{trend}")
     });
     Fact { label: "Headroom", lines: vec![words] }
 }

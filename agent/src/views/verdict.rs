@@ -41,7 +41,7 @@ impl Verdict {
             None if status.memory.is_none() => {
                 (State::Unknown, "The agent cannot see the node's memory".into())
             }
-            None => (State::Healthy, "No stall, and none in sight".into()),
+            None => (State::Healthy, "No sign of a freeze".into()),
         };
         Self { state, headline }
     }
@@ -123,9 +123,9 @@ impl Warning {
     pub fn who(&self, status: &Status) -> String {
         match (&self.culprit, &self.contributors[..]) {
             (Some(culprit), _) => {
-                let holdings = status.usage(culprit).and_then(Usage::holdings);
-                let holdings = holdings
-                    .filter(|_| self.kind.contains("memory") || self.kind.contains("limit"));
+                let is_memory = self.kind.starts_with("memory") || self.kind.starts_with("limit");
+                let holdings =
+                    status.usage(culprit).filter(|_| is_memory).and_then(Usage::holdings);
                 format!(
                     "{}{}",
                     culprit.shown,
@@ -177,11 +177,15 @@ impl Victim {
 
 impl Usage {
     /// `holds 2.0 GiB and has no limit`
-    pub fn holdings(&self) -> Option<String> {
-        Some(match (self.held_bytes?, self.limit_bytes) {
-            (held, Some(limit)) => format!("holds {held} of its {limit} limit"),
-            (held, None) => format!("holds {held} and has no limit"),
-        })
+    fn holdings(&self) -> Option<String> {
+        let (held, largest) =
+            (self.held_bytes?, self.processes.as_ref().and_then(|it| it.largest.first()));
+        let limit = self
+            .limit_bytes
+            .map_or("and has no limit".to_owned(), |it| format!("of its {it} limit"));
+        let process =
+            largest.map(|it| format!(" Its largest process is {} (PID {}).", it.name, it.pid));
+        Some(format!("holds {held} {limit}.{}", process.unwrap_or_default()))
     }
 }
 

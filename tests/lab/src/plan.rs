@@ -10,6 +10,8 @@ pub struct Plan {
     pub agent_flags: Vec<String>,
     /// Run the ground-truth checks and nothing else.
     pub truth: bool,
+    /// Run `foreshock doctor` once the actors are there.
+    pub doctor: bool,
     /// A limit on all pods together.
     pub kubepods_limit_mib: Option<usize>,
     pub actors: Vec<Actor>,
@@ -221,6 +223,8 @@ pub enum Signal {
     /// earlyoom would have killed something.
     EarlyOom,
     Check(crate::truth::Check),
+    /// What `foreshock doctor --json` printed.
+    Doctor(String),
     Done,
     Failed(String),
 }

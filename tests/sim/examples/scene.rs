@@ -74,8 +74,9 @@ fn hang(sample: &mut Sample, lasted: Duration) {
     }
 }
 
-/// The model has one cgroup for a pod, where a real node has three.
-fn with_pod_and_sandbox(container: Cgroup) -> Vec<Cgroup> {
+/// The model has one cgroup for a pod, where a real node has three, and counts whole pages.
+fn with_pod_and_sandbox(mut container: Cgroup) -> Vec<Cgroup> {
+    container.usage = container.usage.map(|usage| Bytes(usage.0.next_multiple_of(4096)));
     if container.place.role != Role::Plain {
         return vec![container];
     }

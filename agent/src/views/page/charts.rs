@@ -73,7 +73,12 @@ pub fn figures(story: &Story) -> Vec<Figure> {
         workloads(story, points),
     ));
     let explanation = "How many threads were stalled, on average. The causes overlap.";
-    figures.push(figure("Stall time by cause", explanation, Unit::Count, &stage, stalls(points)));
+    let stalls = figure("Stall time by cause", explanation, Unit::Count, &stage, stalls(points));
+    // The chart that shows the trouble comes first.
+    let is_no_shortage =
+        |kind: Kind| kind != Kind::PidExhaustion && !kind.is_akin_to(Kind::MemoryThrash);
+    let leads = findings(story).any(|it| it.severity > Severity::Info && is_no_shortage(it.kind));
+    figures.insert(if leads { 0 } else { figures.len() }, stalls);
 
     let all = &story.chronicle.points;
     let length = |points: &[Arc<Point>]| Some(points.last()?.at - points.first()?.at);

@@ -58,10 +58,6 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> String {
     let is_live = matches!(occasion, Occasion::Live { .. });
     let status = &Status::of(snapshot, age, Listing::Notable);
     let story = Story::new(snapshot, chronicle, is_live);
-    let mut verdict = Verdict::of(status);
-    if !is_live && verdict.state == super::State::Healthy {
-        verdict.headline = "No stall, and no warning of one".to_owned();
-    }
     let facts = facts::caveats(status).chain(facts::other_warnings(status, usize::MAX));
     let down = status
         .sources
@@ -70,7 +66,7 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> String {
     let page = Page {
         is_live,
         status,
-        verdict,
+        verdict: Verdict::of(status),
         period: story.period(),
         outcome: story.outcome(),
         facts: facts.chain([facts::headroom(status)]).collect(),

@@ -1,13 +1,13 @@
 //! Finds the incident that a page is about, and tells the timeline.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::{cmp::Ordering, ops::RangeInclusive, time::Duration};
 
 use crate::{
     detectors::{Finding, Severity},
     incidents::Change,
     snapshot::{Chronicle, Gap, Happened, Mark, Snapshot},
     units::{Roughly, WallTime},
-    views::{counted, facts::Fact, printable},
+    views::{facts::Fact, printable},
 };
 
 /// What a live page charts of a calm node.
@@ -72,7 +72,7 @@ impl<'a> Story<'a> {
     }
 
     pub fn first_alarm(&self) -> Option<&'a Mark> {
-        let is_alarm = |mark: &&Mark| mark.finding().is_some_and(|it| it.severity > Severity::Info);
+        let is_alarm = |mark: &&Mark| matches!(&mark.what, Happened::Warning(_, it) if it.severity > Severity::Info);
         self.incident.iter().copied().find(is_alarm)
     }
 
@@ -102,14 +102,16 @@ impl<'a> Story<'a> {
             return Vec::new();
         };
         let warned = self.time(alarm.wall);
-        let lead = match self.harm().map(|harm| harm.at - alarm.at) {
+        let lead = match self
+            .harm()
+            .map(|harm| (alarm.at.cmp(&harm.at), Roughly(harm.at.abs_diff(alarm.at))))
+        {
             _ if matches!(alarm.what, Happened::Warning(None, _)) => {
-                "It was already open when the samples start.".to_owned()
+                "Before the first sample.".to_owned()
             }
-            Some(lead) if lead.as_secs() > 0 => {
-                format!("At {warned}, {} before the first harm.", Roughly(lead))
-            }
-            Some(_) => format!("At {warned}, together with the first harm."),
+            Some((Ordering::Less, lead)) => format!("At {warned}, {lead} before the first harm."),
+            Some((Ordering::Equal, _)) => format!("At {warned}, together with the first harm."),
+            Some((Ordering::Greater, lag)) => format!("At {warned}, {lag} after the first harm."),
             None => format!("At {warned}. No harm to others is recorded."),
         };
         let ended = self.time(last.wall);
@@ -153,14 +155,14 @@ impl<'a> Story<'a> {
                 };
                 match change {
                     Some(Change::Cleared | Change::Eased) => {
-                        ("healthy", title, finding.kind.name().replace('_', " "))
+                        ("healthy", title, format!("({})", finding.kind))
                     }
                     _ => (finding.severity.name(), title, finding.summary.clone()),
                 }
             }
             Happened::Harm(Finding { victims, .. }) => {
                 let names = victims.iter().take(NAMED).map(|victim| victim.workload.to_string());
-                let more = (victims.len() > NAMED).then(|| counted(victims.len() - NAMED, "other"));
+                let more = (victims.len() > NAMED).then(|| "and others".to_owned());
                 let names: Vec<_> = names.chain(more).collect();
                 ("critical", "First harm".to_owned(), format!("Stalled: {}.", names.join(", ")))
             }

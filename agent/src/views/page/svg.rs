@@ -215,8 +215,9 @@ fn plot(
             Text::new("first harm", (0, -2), font.pos(Pos::new(HPos::Center, VPos::Bottom)));
         chart.draw_series([EmptyElement::at((at, top)) + label])?;
     }
-    // The first line matters most, so it lies on top.
-    for line in lines.iter().rev() {
+    // The first line matters most, so only a forecast lies on top of it.
+    let (dashed, solid): (Vec<_>, Vec<_>) = lines.iter().rev().partition(|line| line.is_dashed);
+    for line in solid.into_iter().chain(dashed) {
         let style = line.colour.0.stroke_width(2);
         for run in &line.runs {
             let mut run: Vec<_> = run

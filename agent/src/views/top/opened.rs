@@ -24,21 +24,16 @@ pub fn lines(usage: &Usage) -> Vec<Line<'static>> {
     };
     let wait = usage.stuck.as_ref().map(|wait| {
         let words = stuck(wait.threads, wait.oldest_wait_seconds, wait.wait_site.as_deref());
-        let oldest = wait.process.as_ref().map(|name| format!("; the oldest is {name}"));
+        let oldest = wait.process.as_ref().map(|name| format!("; one of them is {name}"));
         words + &oldest.unwrap_or_default()
     });
-    let processes = usage.processes.as_ref().map_or(vec!["not known".to_owned()], |processes| {
+    let processes = usage.processes.as_ref().map_or(vec!["none seen".to_owned()], |processes| {
         let largest = processes.largest.iter();
         let listed = largest.map(|it| {
             format!("{:16} {:>9} resident, PID {}", it.name, it.resident_bytes.to_string(), it.pid)
         });
         let more = processes.count.saturating_sub(processes.largest.len());
-        let rest = match more {
-            0 if processes.count == 0 => Some("none".to_owned()),
-            0 => None,
-            more => Some(format!("and {more} smaller")),
-        };
-        listed.chain(rest).collect()
+        listed.chain((more > 0).then(|| format!("and {more} smaller"))).collect()
     });
     let daemon = usage.daemon.iter().map(|name| format!("{name} runs here, and the node needs it"));
     let facts = [

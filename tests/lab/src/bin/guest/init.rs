@@ -58,6 +58,11 @@ pub fn run(plan: &Plan) -> Result<()> {
     while !early().all(work::is_ready) {
         sleep(Duration::from_millis(100));
     }
+    if plan.doctor {
+        let mut doctor = std::process::Command::new("/bin/foreshock");
+        let output = doctor.args(["doctor", "--json"]).args(&plan.agent_flags).output()?;
+        Signal::Doctor(String::from_utf8(output.stdout)?).send();
+    }
     sleep(CALM);
 
     std::fs::write(work::STARTED, "")?;
