@@ -50,7 +50,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let (worst, last) = kept.context("the recording has no sample")?;
     let skipped: Vec<_> = timeline.skipped.iter().map(ToString::to_string).collect();
     let page =
-        page::render(&worst, &Occasion::Report { whole: &last.chronicle, skipped: &skipped });
+        page::render(&worst, &Occasion::Report { whole: &last.chronicle, skipped: &skipped })
+            .context("the recording holds a figure that cannot be shown")?;
     match output {
         Some(file) => {
             std::fs::write(&file, page)

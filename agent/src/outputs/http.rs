@@ -117,8 +117,9 @@ async fn serve_status(State(latest): State<Latest>, uri: Uri) -> impl IntoRespon
 
 async fn serve_text(State(latest): State<Latest>) -> impl IntoResponse {
     let (snapshot, age) = last_snapshot(&latest);
-    let screen = text::render(&Status::of(&snapshot, age, Listing::Notable), 80);
-    (headers("text/plain; charset=utf-8"), text::plain(&screen))
+    let screen =
+        Status::of(&snapshot, age, Listing::Notable).map(|it| text::plain(&text::render(&it, 80)));
+    screen.map(|screen| (headers("text/plain; charset=utf-8"), screen)).map_err(failure)
 }
 
 /// It reloads only on request: once the node is dead, a reload would wipe the last page.
@@ -126,7 +127,11 @@ async fn serve_page(State(latest): State<Latest>, uri: Uri) -> impl IntoResponse
     let (snapshot, age) = last_snapshot(&latest);
     let mut headers = headers("text/html; charset=utf-8");
     headers.extend(asks_for(&uri, "refresh").then_some((REFRESH, HeaderValue::from(5))));
-    (headers, page::render(&snapshot, &Occasion::Live { age }))
+    page::render(&snapshot, &Occasion::Live { age }).map(|page| (headers, page)).map_err(failure)
+}
+
+fn failure(error: impl std::fmt::Display) -> (StatusCode, String) {
+    (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}; /status has the figures\n"))
 }
 
 async fn serve_health(State(latest): State<Latest>) -> impl IntoResponse {

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::{
     incidents::Warning,
+    ledger::Ledger,
     recording::PreviousBoot,
     sample::{Counter, Process, Workload},
     snapshot::{Activity, Headroom, Snapshot},
@@ -35,6 +36,7 @@ struct Status<'a> {
     headroom_history: Option<Vec<(u64, Bytes)>>,
     workloads: Vec<WorkloadStatus<'a>>,
     workload_count: usize,
+    kubernetes: Option<Ledger>,
     sources: Vec<Source<'a>>,
     sampled_at: WallTime,
     sample_age_seconds: f64,
@@ -112,6 +114,7 @@ pub fn render(snapshot: &Snapshot, age: Duration, listing: Listing) -> String {
         headroom_history: (listing != Listing::Usual).then(|| headroom_history(snapshot)),
         workloads: listed(snapshot, listing).map(workload_status).collect(),
         workload_count: snapshot.busiest.len(),
+        kubernetes: Ledger::of(snapshot),
         sources: sources.collect(),
         sampled_at: snapshot.node.wall,
         sample_age_seconds: two_decimals(age.as_secs_f64()),

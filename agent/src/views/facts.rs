@@ -1,8 +1,8 @@
 //! What stands beneath the verdict, as labelled lines.
 
 use super::{
-    shorten,
-    status::{Status, Usage, Warning},
+    printable, shorten,
+    status::{Kubernetes, Status, Usage, Warning},
     verdict::{percent, roughly},
 };
 use crate::{
@@ -33,13 +33,28 @@ fn fact(label: &'static str, lines: impl IntoIterator<Item = String>) -> Option<
 }
 
 pub fn answers(status: &Status, warning: &Warning) -> [Fact; 4] {
+    let spec = warning.culprit_spec.as_ref().map(|spec| printable(&spec.to_string()));
     [
-        ("What", warning.summary.to_string()),
-        ("Who", warning.who(status)),
-        (TIME_LEFT, warning.time_left()),
-        ("What to do", warning.advice.to_string()),
+        ("What", vec![warning.summary.to_string()]),
+        ("Who", [warning.who(status)].into_iter().chain(spec).collect()),
+        (TIME_LEFT, vec![warning.time_left()]),
+        ("What to do", vec![warning.advice.to_string()]),
     ]
-    .map(|(label, line)| Fact { label, lines: vec![line] })
+    .map(|(label, lines)| Fact { label, lines })
+}
+
+/// The cordon, the rejected pods and the ledger, each in a sentence.
+pub fn ledger(kubernetes: &Kubernetes) -> impl Iterator<Item = String> {
+    let cordon = kubernetes.cordon.iter().map(ToString::to_string);
+    let rejections = kubernetes.rejections.iter().map(ToString::to_string);
+    let news = cordon.chain(rejections).map(|sentence| printable(&sentence));
+    news.chain([kubernetes.summary.to_string()])
+}
+
+/// Beside an alarm, a screen has room only for the first of them.
+pub fn kubernetes(status: &Status) -> Option<Fact> {
+    let most = if status.alarms().next().is_some() { 1 } else { 4 };
+    fact("Kubernetes", ledger(status.kubernetes.as_ref()?).take(most))
 }
 
 pub fn headroom(status: &Status) -> Fact {

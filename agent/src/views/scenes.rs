@@ -6,7 +6,7 @@ use super::Status;
 
 const MIB: u64 = 1 << 20;
 
-pub fn all() -> [(&'static str, Status); 7] {
+pub fn all() -> [(&'static str, Status); 8] {
     [
         ("healthy_5", healthy(5)),
         ("healthy_500", healthy(500)),
@@ -15,6 +15,7 @@ pub fn all() -> [(&'static str, Status); 7] {
         ("hung_volume_5", hung_volume(5)),
         ("hung_volume_500", hung_volume(500)),
         ("hostile", hostile()),
+        ("cordoned", cordoned()),
     ]
 }
 
@@ -30,7 +31,23 @@ pub fn hostile() -> Status {
     let name = "<b>\"'&\n\x1b[2J\u{fffd}\u{202e}";
     let mut status = leaking(5, name, name);
     status["node"] = name.into();
+    status["warnings"][0]["culprit_spec"] = json!({"owner": name, "pod_uid": "1"});
+    status["kubernetes"] = ledger(name);
     parse(&status)
+}
+
+fn cordoned() -> Status {
+    let mut status = node(5, 0);
+    status["kubernetes"] = ledger("kured");
+    parse(&status)
+}
+
+fn ledger(manager: &str) -> Value {
+    json!({
+        "summary": "The node is full: it has all the 110 pods that it allows.", "resources": [],
+        "cordon": {"manager": manager, "since": "2026-03-01T01:00:00Z"},
+        "rejections": [{"reason": "OutOfpods", "owner": "shop/Deployment/web", "recent": 40, "remaining": 900}],
+    })
 }
 
 fn hung_volume(workloads: u64) -> Status {

@@ -1,5 +1,5 @@
 //! `/status` as a client reads it. The agent may be older or newer than the client, so
-//! kinds are text and later fields are optional. All text is made printable on the way in.
+//! kinds are text and later fields are optional. A [`Text`] is made printable on the way in.
 
 use std::{collections::BTreeMap, fmt, ops::Deref, time::Duration};
 
@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::printable;
 use crate::{
     outputs::status::{self, Listing},
-    sample::Workload,
+    sample::{Cordon, Line, Rejection, Spec, Workload},
     snapshot::Snapshot,
     units::{Bytes, WallTime},
 };
@@ -71,6 +71,7 @@ pub struct Status {
     pub headroom_history: Vec<(u64, Bytes)>,
     pub workloads: Vec<Usage>,
     pub workload_count: Option<usize>,
+    pub kubernetes: Option<Kubernetes>,
     pub sources: Vec<Source>,
     pub sampled_at: WallTime,
     pub sample_age_seconds: f64,
@@ -82,6 +83,7 @@ pub struct Warning {
     pub severity: Text,
     pub seconds_to_stall: Option<u64>,
     pub culprit: Option<Name>,
+    pub culprit_spec: Option<Spec>,
     pub contributors: Vec<Contributor>,
     pub victims: Vec<Victim>,
     pub summary: Text,
@@ -155,6 +157,14 @@ pub struct Process {
 }
 
 #[derive(Deserialize)]
+pub struct Kubernetes {
+    pub summary: Text,
+    pub resources: Vec<Line>,
+    pub cordon: Option<Cordon>,
+    pub rejections: Vec<Rejection>,
+}
+
+#[derive(Deserialize)]
 pub struct Source {
     pub name: Text,
     pub problem: Option<Text>,
@@ -165,9 +175,9 @@ impl Status {
         serde_json::from_slice(json)
     }
 
-    pub fn of(snapshot: &Snapshot, age: Duration, listing: Listing) -> Self {
+    /// It fails only for a figure that is no number, as in a damaged recording.
+    pub fn of(snapshot: &Snapshot, age: Duration, listing: Listing) -> serde_json::Result<Self> {
         Self::parse(status::render(snapshot, age, listing).as_bytes())
-            .expect("the agent's own status has every field")
     }
 
     pub fn usage(&self, name: &Name) -> Option<&Usage> {

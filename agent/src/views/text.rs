@@ -37,7 +37,7 @@ pub fn render(status: &Status, width: usize) -> String {
 
     let answers = worst.into_iter().flat_map(|warning| facts::answers(status, warning));
     let first = facts::caveats(status).chain(answers).chain(facts::other_warnings(status, 1));
-    let rest = [facts::growers(status), facts::victims(status)];
+    let rest = [facts::growers(status), facts::victims(status), facts::kubernetes(status)];
     let second = [facts::headroom(status)]
         .into_iter()
         .chain(rest.into_iter().flatten())

@@ -11,6 +11,7 @@ use askama::Template;
 use super::{
     Status, Verdict,
     facts::{self, Fact},
+    printable,
     status::{Usage, Warning},
     table::{self, Column},
     verdict::percent,
@@ -50,13 +51,13 @@ struct Page<'a> {
     missing: Vec<String>,
 }
 
-pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> String {
+pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> anyhow::Result<String> {
     let (age, chronicle, skipped) = match *occasion {
         Occasion::Live { age } => (age, &snapshot.chronicle, &[][..]),
         Occasion::Report { whole, skipped } => (Duration::ZERO, whole, skipped),
     };
     let is_live = matches!(occasion, Occasion::Live { .. });
-    let status = &Status::of(snapshot, age, Listing::Notable);
+    let status = &Status::of(snapshot, age, Listing::Notable)?;
     let story = Story::new(snapshot, chronicle, is_live);
     let facts = facts::caveats(status).chain(facts::other_warnings(status, usize::MAX));
     let down = status
@@ -76,7 +77,7 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> String {
         workloads: table::by_trouble(status).into_iter().take(WORKLOADS_LISTED).collect(),
         missing: down.chain(skipped.iter().cloned()).collect(),
     };
-    page.render().expect("writing to a string does not fail")
+    Ok(page.render()?)
 }
 
 impl Page<'_> {
@@ -84,6 +85,24 @@ impl Page<'_> {
     fn answers(&self, warning: &Warning) -> impl Iterator<Item = Fact> {
         let answers = facts::answers(self.status, warning).into_iter();
         answers.filter(|fact| self.is_live || fact.label != facts::TIME_LEFT)
+    }
+
+    fn ledger(&self) -> impl Iterator<Item = String> {
+        self.status.kubernetes.iter().flat_map(facts::ledger)
+    }
+
+    /// For each resource: its name, then what is allocatable, requested, allowed and used.
+    fn resources(&self) -> impl Iterator<Item = (String, [String; 4])> {
+        self.status.kubernetes.iter().flat_map(|it| &it.resources).map(|line| {
+            let shown = |value: Option<f64>, absent: &str| {
+                value.map_or(absent.to_owned(), |it| line.show(it))
+            };
+            let (limits, used) = (shown(line.limits, "none"), shown(line.used, table::UNKNOWN));
+            (
+                printable(&line.resource),
+                [line.show(line.allocatable), line.show(line.requests), limits, used],
+            )
+        })
     }
 
     fn columns(&self) -> [Column; 6] {
@@ -96,5 +115,33 @@ impl Page<'_> {
 
     fn share(&self, share: &f64) -> String {
         percent(*share)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        engine::Engine,
+        sample::{Books, Cordon, Kubernetes, Line, Sample},
+        snapshot::Snapshots,
+    };
+
+    #[test]
+    fn what_kubernetes_says_stays_text_and_what_is_unmeasured_is_not_drawn() {
+        let markup = || "<i>\n".to_owned();
+        let line =
+            Line { resource: markup(), allocatable: 4.0, requests: 1.5, limits: None, used: None };
+        let cordon = Some(Cordon { manager: Some(markup()), since: None });
+        let books = Some(Books { lines: vec![line], cordon, ..Books::default() });
+        let kubernetes = Some(Kubernetes { books, ..Kubernetes::default() });
+        let sample = Sample { node: Some(markup()), kubernetes, ..Sample::default() };
+        let snapshot = Snapshots::new(0).take(sample, &Engine::default(), &[], None);
+
+        let page = render(&snapshot, &Occasion::Live { age: Duration::ZERO }).unwrap();
+        assert!(page.contains("<title>UNKNOWN &#60;i&#62;\\n") && !page.contains("<i>"), "{page}");
+        assert!(page.contains("cordoned by &#60;i&#62;\\n"), "{page}");
+        assert!(page.contains("<td>4</td><td>1.5</td><td>none</td><td>?</td>"), "{page}");
+        assert_eq!((page.matches("Not measured.").count(), page.contains("<svg")), (3, false));
     }
 }

@@ -192,7 +192,10 @@ fn head(scene: &Scene, width: usize) -> Vec<Line<'static>> {
     // The headline has the time that is left.
     let answers = status.alarms().take(1).flat_map(|warning| facts::answers(status, warning));
     let answers = answers.filter(|fact| fact.label != facts::TIME_LEFT);
-    let facts = facts::caveats(status).chain(answers).chain(facts::other_warnings(status, 1));
+    let facts = facts::caveats(status)
+        .chain(answers)
+        .chain(facts::other_warnings(status, 1))
+        .chain(facts::kubernetes(status));
     let verdict = banner(state, &state.name().to_uppercase(), headline);
     problem
         .into_iter()
