@@ -1,5 +1,4 @@
 # For kube-prometheus-stack, installed under that name in the namespace `monitoring`.
-# For other names, replace both words throughout.
 
 # Its Prometheus ignores what does not carry its release's name.
 podMonitor:
@@ -18,6 +17,7 @@ networkPolicy:
 
 alertmanager:
   urls: [http://alertmanager-operated.monitoring.svc:9093]
-  # The operator adds this external label: the namespace and name of the Prometheus.
+  # The operator adds this external label: the namespace and the name that
+  # `kubectl get prometheus --all-namespaces` shows. Add your own external labels.
   labels:
     prometheus: monitoring/kube-prometheus-stack-prometheus

@@ -24,7 +24,8 @@ pub fn check(prometheus: &Prometheus) -> Result<usize> {
     let nodes = dashboard["templating"]["list"][1]["query"].as_str();
     let series =
         nodes.and_then(|query| query.strip_prefix("label_values(")?.strip_suffix(", node)"));
-    let series = prometheus.query(series.context("no variable lists the nodes")?)?;
-    ensure!(series.iter().any(|labels| labels["node"] == node::NAME), "no node to choose");
+    let series = series.context("no variable lists the nodes")?;
+    let of_node = format!(r#"{series}{{node="{}"}}"#, node::NAME);
+    ensure!(!prometheus.history(&of_node)?.is_empty(), "there is no node to choose");
     Ok(count + 1)
 }
