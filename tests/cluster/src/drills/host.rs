@@ -27,7 +27,7 @@ pub fn run_under_systemd(package: &Path) -> Result<()> {
     run(
         machine::REFERENCE,
         package,
-        "exec /lib/systemd/systemd --unit=foreshock.service",
+        "exec /lib/systemd/systemd --log-target=console --unit=foreshock.service",
         |shell| {
             machine::copy_program(shell, "/lib/systemd/systemd".as_ref(), "lib/systemd/systemd")?;
             cmd!(shell, "mkdir --parents tmp var/tmp var/lib").read()?;
@@ -37,7 +37,7 @@ pub fn run_under_systemd(package: &Path) -> Result<()> {
                 shell.write_file(format!("etc/systemd/system/{target}.target"), "[Unit]\n")?;
             }
             shell
-                .write_file("etc/systemd/system.conf", "[Manager]\nDefaultStandardOutput=tty\n")?;
+                .write_file("etc/systemd/system.conf", "[Manager]\nDefaultStandardOutput=null\n")?;
             Ok(shell.write_file("etc/default/foreshock", "FORESHOCK_LISTEN=:9747\n")?)
         },
     )
