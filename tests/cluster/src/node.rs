@@ -91,7 +91,7 @@ impl Node {
         write!(shell, "exec 2>&1; set -e\n{script}\nprintf '{SUCCESS}'\n")?;
         shell.shutdown(Shutdown::Write)?;
         let mut output = String::new();
-        shell.read_to_string(&mut output)?;
+        shell.read_to_string(&mut output).context("the guest does not answer")?;
         let printed = output.strip_suffix(SUCCESS);
         Ok(printed.with_context(|| format!("`{script}` failed in the guest: {output}"))?.to_owned())
     }
