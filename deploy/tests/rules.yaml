@@ -2,7 +2,7 @@
 # Series have a value a minute. A failed scrape sets `up` to 0 and ends the others.
 rule_files: [../chart/files/rules.yaml]
 evaluation_interval: 1m
-group_eval_order: [foreshock-warnings, foreshock-agents]
+group_eval_order: [foreshock-warnings, foreshock-agents, foreshock-kubernetes]
 
 tests:
   - name: a warning fires, and resolves when the agent clears it
@@ -201,3 +201,41 @@ tests:
       - {series: 'kube_pod_container_info{container="foreshock"}', values: 1x40}
     promql_expr_test:
       - {expr: 'count(ALERTS{alertname="ForeshockAgentMissing", alertstate="firing"})', eval_time: 30m, exp_samples: *one}
+
+  - name: a long cordon fires once the node is idle
+    interval: 1m
+    input_series:
+      - {series: *up, values: 1x80}
+      - {series: 'foreshock_kubernetes_cordoned_since_timestamp_seconds{node="n1", manager="spot-handler"}', values: 0x80}
+      - {series: 'foreshock_kubernetes_movable_pods{node="n1"}', values: 0x80}
+      - {series: 'foreshock_kubernetes_cordoned_since_timestamp_seconds{node="busy", manager="kubectl"}', values: 0x80}
+      - {series: 'foreshock_kubernetes_movable_pods{node="busy"}', values: 3x80}
+      - {series: 'foreshock_kubernetes_movable_pods{node="new"}', values: 0x80}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: ForeshockIdleCordon}
+      - eval_time: 70m
+        alertname: ForeshockIdleCordon
+        exp_alerts:
+          - exp_labels: {node: n1, manager: spot-handler, severity: warning}
+            exp_annotations:
+              summary: n1 is idle, and spot-handler cordoned it 1h 10m 0s ago.
+              description: Nothing is left to drain. Remove the node, or uncordon it.
+              runbook_url: docs/alerts.md#foreshockidlecordon
+              reach: *reach
+
+  - name: a storm of rejections names its owner, and a few are no storm
+    interval: 1m
+    input_series:
+      - {series: *up, values: 1x20}
+      - {series: 'foreshock_kubernetes_rejected_pods{node="n1", reason="OutOfcpu", owner="shop/Deployment/web"}', values: 0+300x5}
+      - {series: 'foreshock_kubernetes_rejected_pods{node="n1", reason="NodeAffinity", owner="shop/Job/once"}', values: 3x5}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: ForeshockRejectionStorm
+        exp_alerts:
+          - exp_labels: {node: n1, reason: OutOfcpu, owner: shop/Deployment/web, severity: warning}
+            exp_annotations:
+              summary: In ten minutes, the kubelet on n1 has rejected 600 pods of shop/Deployment/web with OutOfcpu.
+              description: Each is replaced at once, and rejected again.
+              runbook_url: docs/alerts.md#foreshockrejectionstorm
+              reach: *reach

@@ -109,3 +109,36 @@ groups:
           description: Its pod is not running, or nothing tells Prometheus to scrape it.
           runbook_url: docs/alerts.md#foreshockagentmissing
           reach: *reach
+
+  # These need `--kubernetes`.
+  - name: foreshock-kubernetes
+    rules:
+      - alert: ForeshockIdleCordon
+        expr: |
+          max by (cluster, node, manager) (
+            time() - foreshock_kubernetes_cordoned_since_timestamp_seconds
+          ) > 3600
+            and on (cluster, node) foreshock_kubernetes_movable_pods == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.node }} is idle, and {{ $labels.manager }} cordoned it
+            {{ $value | humanizeDuration }} ago.
+          description: Nothing is left to drain. Remove the node, or uncordon it.
+          runbook_url: docs/alerts.md#foreshockidlecordon
+          reach: *reach
+
+      - alert: ForeshockRejectionStorm
+        expr: max by (cluster, node, reason, owner) (foreshock_kubernetes_rejected_pods) >= 20
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            In ten minutes, the kubelet on {{ $labels.node }} has rejected {{ $value }} pods
+            {{- with $labels.owner }} of {{ . }}{{ end }} with {{ $labels.reason }}.
+          description: Each is replaced at once, and rejected again.
+          runbook_url: docs/alerts.md#foreshockrejectionstorm
+          reach: *reach
