@@ -14,9 +14,10 @@ pub mod history;
 pub mod incidents;
 pub mod ledger;
 pub mod outputs;
+mod privileges;
 pub mod recording;
 mod remote;
-#[expect(unsafe_code, reason = "tunes the C allocator")]
+#[expect(unsafe_code, reason = "tunes the C library")]
 mod resident;
 pub mod sample;
 mod sampler;

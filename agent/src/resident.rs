@@ -1,10 +1,14 @@
 //! Keeps the agent in memory. In thrash, the kernel evicts everybody's code.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use nix::sys::{
     mman::{MlockAllFlags, mlockall},
     resource::{Resource, getrlimit, setrlimit},
 };
+
+use crate::units::Bytes;
 
 /// Call before the first thread starts, and before the probes load: up to 5.10
 /// their maps count against the memlock limit.
@@ -29,6 +33,16 @@ pub fn prepare() {
         nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 1 << 20);
         nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 1 << 20);
     }
+    // A static binary would load the host's NSS modules, built for another glibc.
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    // SAFETY: both are C strings, and no other thread exists yet.
+    unsafe {
+        use std::ffi::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
+    }
 }
 
 /// Reads in and locks the program and its libraries, cold paths included. On a node
@@ -40,13 +54,16 @@ pub fn lock_code() -> Result<()> {
         .context("the agent may stall with the node; run as root, or with CAP_IPC_LOCK")
 }
 
-/// Gives back the tens of MiB that parsing BTF has left, and from then on locks
-/// each page of heap or stack when it is first used.
+/// Gives back what is free, such as the tens of MiB that parsing BTF has left, and
+/// from then on locks each page of heap or stack when it is first used.
 pub fn lock_heap() {
     const ALLOWANCE_BYTES: usize = 256 << 20;
     #[cfg(target_env = "gnu")]
-    // SAFETY: `malloc_trim` has no preconditions.
+    // SAFETY: none of these calls touches the memory that it is told of.
     unsafe {
+        // The kernel takes no locked page back. The one heap ends at the break.
+        let length = nix::libc::mallinfo().arena as usize;
+        nix::libc::munlock(nix::libc::sbrk(0).wrapping_byte_sub(length), length);
         nix::libc::malloc_trim(0);
     }
     let in_use =
@@ -59,4 +76,34 @@ pub fn lock_heap() {
         let _ = mlockall(in_use);
     }
     std::hint::black_box(allowance);
+}
+
+/// After a crowd of cgroups or clients has gone, gives back the memory that it took.
+/// `is_calm` says that the node is in no trouble, so that locking does not stall.
+pub async fn keep_trim(is_calm: impl Fn() -> bool) {
+    const WORTH_IT: Bytes = Bytes::mib(1);
+    let mut least = slack();
+    loop {
+        tokio::time::sleep(Duration::from_secs(20)).await;
+        let now = slack();
+        least = least.min(now);
+        if now > least + WORTH_IT && is_calm() {
+            lock_heap();
+            least = slack();
+        }
+    }
+}
+
+/// Resident memory that no allocation accounts for.
+fn slack() -> Bytes {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let [resident] = crate::sources::pick(&status, ["RssAnon"]);
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `mallinfo` has no preconditions. Its successor needs glibc 2.33.
+    let allocated = unsafe { nix::libc::mallinfo() };
+    #[cfg(target_env = "gnu")]
+    let resident = resident.map(|kib| {
+        kib.saturating_sub((allocated.uordblks as u64 + allocated.hblkhd as u64) / 1024)
+    });
+    Bytes::kib(resident.unwrap_or(0))
 }

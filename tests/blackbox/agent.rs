@@ -41,6 +41,19 @@ impl Agent {
         agent
     }
 
+    #[allow(dead_code, reason = "not every test binary that shares this file needs it")]
+    pub fn without_log(process: Child, url: String) -> Self {
+        Self { process, url, log: mpsc::channel().1 }
+    }
+
+    /// A size from `/proc/PID/status`.
+    pub fn status_kib(&self, key: &str) -> u64 {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(key)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
     pub fn get(&self, path: &str) -> String {
         scrape::get(&format!("{}{path}", self.url), PATIENCE).unwrap()
     }

@@ -6,22 +6,17 @@ mod agent;
 
 use std::{
     fs,
-    io::Write,
-    os::unix::{fs::PermissionsExt, process::CommandExt},
+    io::{Read, Write},
+    os::unix::{fs::PermissionsExt, net::UnixStream, process::CommandExt},
     path::PathBuf,
     process::Command,
 };
 
 use agent::{Agent, eventually};
+use nix::fcntl::{SpliceFFlags, splice};
 
 fn foreshock() -> PathBuf {
     std::env::var_os("INSTALLED_FORESHOCK").expect("run through `cargo xtask test`").into()
-}
-
-fn status_kib(agent: &Agent, key: &str) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", agent.process.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with(key)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }
 
 #[test]
@@ -47,8 +42,8 @@ fn the_probes_attach_and_count_and_the_agent_is_small_and_locked() {
         ""
     );
 
-    assert!(status_kib(&agent, "VmRSS") <= 16 * 1024);
-    assert!(status_kib(&agent, "VmLck") >= status_kib(&agent, "VmRSS") - 64);
+    assert!(agent.status_kib("VmRSS") <= 16 * 1024);
+    assert!(agent.status_kib("VmLck") >= agent.status_kib("VmRSS") - 64);
     assert!(agent.stop().0.success());
 }
 
@@ -73,4 +68,52 @@ fn an_ordinary_user_is_told_how_to_get_the_probes() {
         matches!(told[..], [line] if line["problem"].as_str().unwrap().contains("CAP_BPF")),
         "{log:?}"
     );
+}
+
+#[test]
+#[ignore = "needs root; run `cargo xtask test`"]
+fn every_thread_has_given_up_what_only_start_up_needs() {
+    const PERFMON: u64 = 1 << 38;
+    const SYSLOG: u64 = 1 << 34;
+    const SYS_ADMIN: u64 = 1 << 21;
+    const KILL: u64 = 1 << 5;
+    let agent = Agent::start(Command::new(foreshock()).arg("run"));
+    agent.await_metric("source_up", &[("source", "ebpf")], 1.0);
+    for thread in fs::read_dir(format!("/proc/{}/task", agent.process.id())).unwrap() {
+        let status = fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
+        let permitted = status.lines().find_map(|line| line.strip_prefix("CapPrm:\t")).unwrap();
+        let permitted = u64::from_str_radix(permitted, 16).unwrap();
+        assert_eq!(permitted & (PERFMON | SYSLOG | SYS_ADMIN | KILL), 0, "{status}");
+        assert!(status.contains("NoNewPrivs:\t1"));
+    }
+}
+
+#[test]
+#[ignore = "needs root; run `cargo xtask test`"]
+fn a_wait_site_needs_no_right_to_trace() {
+    let mut command = Command::new("setpriv");
+    let agent = Agent::start(command.arg("--bounding-set=-sys_ptrace").arg(foreshock()).arg("run"));
+    agent.await_metric("source_up", &[("source", "ebpf")], 1.0);
+
+    // A splice into a full socket holds the pipe's mutex, so a reader waits in D state.
+    let (pipe, mut pipe_input) = std::io::pipe().unwrap();
+    let (mut socket, peer) = UnixStream::pair().unwrap();
+    socket.set_nonblocking(true).unwrap();
+    while socket.write(&[0; 4096]).is_ok() {}
+    socket.set_nonblocking(false).unwrap();
+    pipe_input.write_all(b"data").unwrap();
+    let site = std::thread::scope(|scope| {
+        scope.spawn(|| splice(&pipe, None, &socket, None, 4, SpliceFFlags::empty()));
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        scope.spawn(|| (&pipe).read(&mut [0]));
+        let site = eventually(|| {
+            let status = agent.status();
+            let mut warnings = status["warnings"].as_array()?.iter();
+            let stuck = warnings.find(|warning| warning["kind"] == "tasks_stuck")?;
+            Some(stuck["victims"][0]["wait_site"].as_str().map(str::to_owned))
+        });
+        drop((peer, pipe_input));
+        site
+    });
+    assert!(site.clone().flatten().is_some_and(|site| site.contains("pipe_read")), "{site:?}");
 }

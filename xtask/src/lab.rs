@@ -11,12 +11,11 @@ use foreshock_lab::{
     truth,
     watch::Extent,
 };
-use xshell::cmd;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Scenarios, or `all`; or else `truth` for the probes' accuracy, or a drill of the
-    /// recorder: `reset` or `frozen-recorder`
+    /// Scenarios, or `all`; or else `truth` for the probes' accuracy, `crowds` for the cost
+    /// of many threads, or a drill of the recorder: `reset` or `frozen-recorder`
     #[arg(required = true)]
     scenarios: Vec<String>,
     /// Any of 6.1, 6.12, 5.10 (cgroup v1), hybrid and legacy (v1, no PSI, no eBPF)
@@ -46,6 +45,10 @@ pub fn run(options: &Options) -> Result<()> {
     match options.scenarios[0].as_str() {
         "truth" => each_setup(&|setup, binaries| {
             ensure!(truth::run(setup, binaries)?, "the agent is off the truth");
+            Ok(())
+        }),
+        "crowds" => each_setup(&|setup, binaries| {
+            ensure!(truth::crowds(setup, binaries)?, "the probes lost count");
             Ok(())
         }),
         "reset" => each_setup(&|setup, binaries| drills::reset(setup, options.seed[0], binaries)),
@@ -86,9 +89,5 @@ fn scenarios(names: &[String], options: &Options) -> Result<()> {
 }
 
 fn binaries() -> Result<Binaries> {
-    let shell = tools::shell()?;
-    cmd!(shell, "cargo build --quiet --locked --package xtask --package foreshock-lab --bin guest")
-        .quiet()
-        .run()?;
-    Ok(Binaries { agent: tools::build_agent()?, guest: tools::target().join("debug/guest") })
+    Ok(Binaries { guest: tools::build_guest()?, agent: tools::build_agent()? })
 }

@@ -37,16 +37,12 @@ enum Task {
     Dist(dist::Options),
     /// Write the plain manifest from the chart
     Manifest,
-    /// Measure the agent's CPU and memory beside real cgroups
+    /// Measure what the agent costs, beside its peers
     Bench(bench::Options),
     /// Time the report, and the answers of a thrashing guest
     BenchViews(bench_views::Options),
-    #[command(hide = true)]
-    BenchPod {
-        members: std::path::PathBuf,
-        #[arg(long)]
-        busy: bool,
-    },
+    #[command(hide = true, subcommand)]
+    BenchLoad(bench::Load),
 }
 
 fn main() -> std::process::ExitCode {
@@ -60,7 +56,7 @@ fn main() -> std::process::ExitCode {
         Task::Manifest => dist::write_manifest(),
         Task::Bench(options) => bench::run(&options),
         Task::BenchViews(options) => bench_views::run(&options),
-        Task::BenchPod { members, busy } => bench::pod(&members, busy),
+        Task::BenchLoad(load) => load.run(),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(1, |()| 0).into()
 }

@@ -12,6 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use crate::{
+    detectors::Severity,
     outputs::{
         alertmanager::{self, Push},
         download::Downloads,
@@ -19,6 +20,7 @@ use crate::{
         kubernetes::Reporter,
         log,
     },
+    privileges,
     recording::Recorder,
     remote::Health,
     resident,
@@ -117,9 +119,11 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
     let locked = resident::lock_code();
     let host = Host::open(&options.host_root, !options.no_ebpf)?;
+    let shed = privileges::shed(|| host.can_read_maps());
     let node = node_name(options.node_name.as_deref())?;
     let push = Push::prepare(&options.alertmanager, &node)?;
     let api = Api::connect(&options.kubernetes, &node)?;
+
     let (engine, recorder, tape) = match options.record_dir {
         Some(folder) => {
             let (engine, recorder, tape) =
@@ -136,6 +140,9 @@ pub fn run(options: Options) -> Result<ExitCode> {
     if let Err(error) = locked {
         warn!(problem = format!("{error:#}"), "memory is not locked");
     }
+    if let Err(error) = shed {
+        warn!(problem = format!("{error:#}"), "the agent keeps all its capabilities");
+    }
     let downloads = Downloads::start(recorder.as_ref())?;
     let (watcher, writes) =
         (api.as_ref().map(Watcher::start).transpose()?, Health::new("kubernetes_writes"));
@@ -151,9 +158,12 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let reporter =
         api.map(|api| Reporter::start(api, has_condition, latest.clone(), writes)).transpose()?;
 
+    let is_calm =
+        || latest.borrow().warnings.iter().all(|it| it.finding.severity == Severity::Info);
     runtime.block_on(async {
         tokio::select! {
-            () = http::serve(listener, latest, downloads) => {}
+            () = http::serve(listener, latest.clone(), downloads) => {}
+            () = resident::keep_trim(is_calm) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

@@ -31,6 +31,7 @@ use daemons::{Daemon, DaemonReader};
 use disks::Disks;
 use ebpf::Probes;
 use file::Folder;
+pub(crate) use file::pick;
 use memory::MemoryReader;
 use nix::time::{ClockId, clock_gettime};
 use stalls::Stalls;
@@ -72,6 +73,11 @@ impl Host {
             false => Err(anyhow!("--no-ebpf turns the probes off")),
         };
         Ok(Self { root: root.to_owned(), proc, hierarchy, probes })
+    }
+
+    /// True without probes too.
+    pub fn can_read_maps(&self) -> bool {
+        self.probes.as_ref().map_or(true, |probes| probes.dropped_updates().is_ok())
     }
 }
 
@@ -139,6 +145,7 @@ impl Sources {
             homes.chain(residents.iter().flat_map(Residents::keys)).cloned().map(Owner::Path);
         self.cgroups.refresh(
             measured.owners(&self.cgroups).into_iter().chain(homes),
+            memory,
             paging.oom_kills,
             at,
         );

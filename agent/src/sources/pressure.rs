@@ -22,7 +22,7 @@ pub fn read(proc: &Folder) -> Result<Pressure> {
 pub fn parse(text: &str) -> Stalled {
     let total = |kind| {
         let line = text.lines().find(|line| line.starts_with(kind))?;
-        Some(Duration::from_micros(procfs_core::parse_pressure_record(line).ok()?.total))
+        Some(Duration::from_micros(line.split_once(" total=")?.1.parse().ok()?))
     };
     Stalled { some: total("some"), full: total("full") }
 }

@@ -72,15 +72,16 @@ impl Stalls {
     pub fn new(
         proc: Arc<Folder>,
         hierarchy: Option<Arc<Hierarchy>>,
-        probes: Result<Probes>,
+        mut probes: Result<Probes>,
     ) -> Result<Self> {
+        let symbols = probes.as_mut().ok().and_then(|probes| probes.symbols.take());
         let mut sweep = Sweep::new(proc.clone(), hierarchy);
         let probes_problem = probes.as_ref().err().map(|error| {
             format!("D state is sampled from procfs, and reclaim time and block requests are not measured: {error:#}")
         });
         Ok(Self {
             hides_threads: hides_threads(&proc),
-            stuck: StuckThreads::new(proc.clone(), probes.is_ok())?,
+            stuck: StuckThreads::new(proc.clone(), probes.is_ok(), symbols)?,
             wants_sweep: probes.is_err() || shows_host_pids(&proc),
             proc,
             probes: probes.ok(),

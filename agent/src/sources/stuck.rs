@@ -42,10 +42,9 @@ pub struct StuckThreads {
 }
 
 impl StuckThreads {
-    pub fn new(proc: Arc<Folder>, ids_from_probes: bool) -> Result<Self> {
+    pub fn new(proc: Arc<Folder>, ids_from_probes: bool, symbols: Option<File>) -> Result<Self> {
         let same_ids = !ids_from_probes || shows_host_pids(&proc);
-        let table = File::open(proc.path().join("kallsyms")).ok().filter(|_| ids_from_probes);
-        let mut symbols = table.map(Symbols::new);
+        let mut symbols = symbols.map(Symbols::new);
         let worker = Worker::spawn("wait-sites", move |(tids, stacks): Lookup| {
             let sites = symbols.as_mut().map(|symbols| symbols.wait_sites(&stacks));
             let place = |(tid, site): (u32, Option<String>)| {

@@ -7,6 +7,7 @@ pub mod judge;
 pub mod machine;
 pub mod peers;
 pub mod plan;
+pub mod process;
 pub mod scoreboard;
 pub mod scrape;
 pub mod tools;

@@ -12,6 +12,8 @@ pub struct Plan {
     pub truth: bool,
     /// Run `foreshock doctor` once the actors are there.
     pub doctor: bool,
+    /// Measure the agent beside crowds of threads, and nothing else.
+    pub crowds: bool,
     /// A limit on all pods together.
     pub kubepods_limit_mib: Option<usize>,
     pub actors: Vec<Actor>,
@@ -225,6 +227,8 @@ pub enum Signal {
     Check(crate::truth::Check),
     /// What `foreshock doctor --json` printed.
     Doctor(String),
+    /// A line for the reader.
+    Note(String),
     Done,
     Failed(String),
 }

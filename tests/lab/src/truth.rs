@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    machine::{Image, Setup},
+    machine::{Guest, Image, Setup},
     plan::{Plan, Signal},
     tools::Binaries,
 };
@@ -42,17 +42,27 @@ impl fmt::Display for Check {
     }
 }
 
-/// Prints each check, and returns whether all passed.
 pub fn run(setup: Setup, binaries: &Binaries) -> Result<bool> {
     let image = Image::build(setup, binaries, Plan { truth: true, ..Plan::default() })?;
-    let guest = image.boot(&format!("truth-{}", setup.name))?;
+    follow(setup, &image.boot(&format!("truth-{}", setup.name))?)
+}
+
+/// Tens of thousands of threads, which could use up a real machine's PIDs.
+pub fn crowds(setup: Setup, binaries: &Binaries) -> Result<bool> {
+    let image = Image::build(setup, binaries, Plan { crowds: true, ..Plan::default() })?;
+    follow(setup, &image.boot_with(&format!("crowds-{}", setup.name), 3072, "")?)
+}
+
+/// Prints each check, and returns whether all passed.
+fn follow(setup: Setup, guest: &Guest) -> Result<bool> {
     let mut all_pass = None;
     loop {
-        match guest.signal(Duration::from_secs(180))? {
+        match guest.signal(Duration::from_secs(400))? {
             Some((_, Signal::Check(check))) => {
                 println!("{:>6} {check}", setup.name);
                 *all_pass.get_or_insert(true) &= check.passes();
             }
+            Some((_, Signal::Note(note))) => println!("{:>6} {note}", setup.name),
             Some((_, Signal::Done)) => return Ok(all_pass == Some(true)),
             Some(_) => {}
             None => bail!("the guest fell silent"),

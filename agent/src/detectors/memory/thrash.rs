@@ -7,12 +7,15 @@ use super::{Pool, advice, pool::is_at_own_limit};
 use crate::{
     detectors::{Finding, Kind, Severity, blame::Blame},
     history::{History, Horizon, Part, Window},
-    sample::Workload,
+    sample::{Counter, Workload},
     units::Bytes,
 };
 
 /// A workload that is stalled for this share of its time is badly harmed.
 const BADLY: f64 = 0.3;
+
+/// A wait for a CPU counts for less, since only some of it is the thrash's doing.
+const RUN_DELAY_WEIGHT: f64 = 1.0 / 3.0;
 
 /// A full stall brings the lasting share to this in 4 s.
 const FOR_SECONDS: f64 = 0.2;
@@ -50,13 +53,23 @@ fn examine(history: &History, pool: Pool) -> Option<Finding> {
 
     let lasting = pool.harmed(history, Horizon::Lasting);
     let at_the_cliff = pool.spare <= pool.capacity * NOTHING_SPARE;
-    let is_daemon = |workload: &Arc<Workload>| {
-        parts().any(|part| part.daemon().is_some() && part.workload() == workload)
+    let daemons = || parts().filter(|part| part.daemon().is_some());
+    // Reclaim and zram burn CPU, so a daemon loses time on the run queue as well.
+    let hits_a_daemon = |harmed: &[(Arc<Workload>, f64)], horizon| {
+        daemons().any(|daemon| {
+            let delayed = daemon.rate(Counter::RunDelay, horizon);
+            let stalled = harmed.iter().find(|(workload, _)| workload == daemon.workload());
+            stalled.is_some_and(|(_, stalled)| stalled + delayed * RUN_DELAY_WEIGHT >= BADLY)
+        })
     };
-    let hits_a_daemon = |harmed| badly(harmed).any(is_daemon);
-    let is_grave = |harmed| badly(harmed).count() >= MANY || hits_a_daemon(harmed);
-    let has_lasted = lasting.len() >= SPREADING && (at_the_cliff || is_grave(&lasting));
-    let severity = if (at_the_cliff && hits_a_daemon(&harmed)) || (is_grave(&harmed) && has_lasted)
+    let is_grave = |harmed: &[(Arc<Workload>, f64)], horizon| {
+        harmed.iter().filter(|(_, stalled)| *stalled >= BADLY).count() >= MANY
+            || hits_a_daemon(harmed, horizon)
+    };
+    let has_lasted =
+        lasting.len() >= SPREADING && (at_the_cliff || is_grave(&lasting, Horizon::Lasting));
+    let severity = if (at_the_cliff && hits_a_daemon(&harmed, Horizon::Now))
+        || (is_grave(&harmed, Horizon::Now) && has_lasted)
     {
         Severity::Critical
     } else if lasting.iter().filter(|(_, stalled)| *stalled >= FOR_SECONDS).count() >= SPREADING {
@@ -82,10 +95,6 @@ fn examine(history: &History, pool: Pool) -> Option<Finding> {
     );
     let advice = advice::to_free_memory(history, &blame, culprit);
     Some(blame.into_finding(Kind::MemoryThrash, severity, &harmed, summary, advice))
-}
-
-fn badly(harmed: &[(Arc<Workload>, f64)]) -> impl Iterator<Item = &Arc<Workload>> {
-    harmed.iter().filter(|(_, stalled)| *stalled >= BADLY).map(|(workload, _)| workload)
 }
 
 /// Bytes a second that the pool's shortage makes workloads read back in, if that is

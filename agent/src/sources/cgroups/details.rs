@@ -14,6 +14,10 @@ use crate::{
 };
 
 const READS_PER_TICK: usize = 32;
+/// For a node in no trouble, where the most overdue can be read at leisure.
+const CALM_READS_PER_TICK: usize = 8;
+/// A step this large means gigabytes of headroom.
+const AMPLE_STEP: Bytes = Bytes::mib(5);
 /// Cgroups that were never read get a larger share, so that start-up is short.
 const FIRST_READS_PER_TICK: usize = 512;
 
@@ -70,9 +74,14 @@ impl Details {
         Ok(Self { worker, any_read: false, any_failed: false })
     }
 
-    pub fn update(&mut self, tree: &mut Tree, conditions: Conditions) {
+    pub fn update(&mut self, tree: &mut Tree, step: Bytes, conditions: Conditions) {
+        let is_calm = step >= AMPLE_STEP && !conditions.reclaiming && !conditions.is_contended;
+        // A round of all cgroups must still fit into a few minutes.
+        let calm_reads = CALM_READS_PER_TICK.max(tree.nodes.len() / 100).min(READS_PER_TICK);
+        let reads = if is_calm { calm_reads } else { READS_PER_TICK };
         let job = || {
-            Some((choose(tree, conditions), conditions.memory)).filter(|(due, _)| !due.is_empty())
+            Some((choose(tree, reads, conditions), conditions.memory))
+                .filter(|(due, _)| !due.is_empty())
         };
         for (id, stat) in self.worker.call(job).unwrap_or_default() {
             match stat {
@@ -96,7 +105,7 @@ impl Details {
 }
 
 /// The most overdue cgroups, children before their parents.
-fn choose(tree: &mut Tree, conditions: Conditions) -> Vec<Request> {
+fn choose(tree: &mut Tree, reads: usize, conditions: Conditions) -> Vec<Request> {
     let mut due: Vec<_> = tree
         .iter()
         .filter(|node| node.cgroup.place.depth > 0 && !node.gone)
@@ -113,7 +122,7 @@ fn choose(tree: &mut Tree, conditions: Conditions) -> Vec<Request> {
         .collect();
     due.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
     let unread = due.iter().take_while(|(urgency, ..)| urgency.is_infinite()).count();
-    due.truncate(unread.min(FIRST_READS_PER_TICK) + READS_PER_TICK);
+    due.truncate(unread.min(FIRST_READS_PER_TICK) + reads);
     due.sort_by_key(|(_, id, _)| std::cmp::Reverse(tree.nodes[id].cgroup.place.depth));
     let request = |(_, id, usage)| {
         let node = tree.node(id);

@@ -29,8 +29,8 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    sample::{Cgroup, CgroupId, Counter, Counters, Role, Tasks},
-    units::{Threads, Uptime},
+    sample::{Cgroup, CgroupId, Counter, Counters, Memory, Role, Tasks},
+    units::{Bytes, Threads, Uptime},
 };
 
 pub struct Cgroups {
@@ -42,6 +42,7 @@ pub struct Cgroups {
     names: Names,
     names_problem: Option<String>,
     has_pods: bool,
+    step: Bytes,
     node_oom_kills: Option<u64>,
     /// How many threads the node had when the cgroups' were counted.
     counted_threads: Option<Threads>,
@@ -67,6 +68,7 @@ impl Cgroups {
             names: Names::default(),
             names_problem: None,
             has_pods: false,
+            step: Bytes::ZERO,
             node_oom_kills: None,
             counted_threads: None,
             with_daemons: Vec::new(),
@@ -77,9 +79,11 @@ impl Cgroups {
     pub fn refresh(
         &mut self,
         owners: impl Iterator<Item = Owner>,
+        memory: Option<Memory>,
         node_oom_kills: Option<u64>,
         now: Uptime,
     ) {
+        self.step = self.tree.step(memory);
         let buried = self.tree.bury();
         self.owners.forget(&buried, now);
         let owners: Vec<_> = owners.collect();
@@ -88,7 +92,7 @@ impl Cgroups {
 
         let mut changed = !buried.is_empty();
         if let Some((hierarchy, _)) = &self.mounted {
-            changed |= self.tree.refresh(hierarchy, now, killed || has_strangers);
+            changed |= self.tree.refresh(hierarchy, now, self.step, killed || has_strangers);
             if changed || killed {
                 oom::count(&mut self.tree, hierarchy, killed);
             }
@@ -191,7 +195,7 @@ impl Cgroups {
 
     pub fn read_details(&mut self, conditions: Conditions) {
         if let Some((_, details)) = &mut self.mounted {
-            details.update(&mut self.tree, conditions);
+            details.update(&mut self.tree, self.step, conditions);
         }
     }
 

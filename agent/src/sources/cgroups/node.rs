@@ -50,6 +50,7 @@ pub struct Node {
     usage_file: Option<KeptFile>,
     /// When it was last read because its parent's usage had moved.
     moved_at: Uptime,
+    pub refreshed_at: Uptime,
 }
 
 /// Why a cgroup's children are read.
@@ -65,6 +66,8 @@ pub enum Reason {
 pub struct Walk<'a> {
     pub hierarchy: &'a Hierarchy,
     pub now: Uptime,
+    /// See `Tree::step`.
+    pub step: Bytes,
     pub thorough: bool,
     pub may_keep_files: bool,
     pub deadline: Instant,
@@ -90,6 +93,7 @@ impl Node {
             outside_children: Bytes::ZERO,
             usage_file: None,
             moved_at: Uptime::default(),
+            refreshed_at: Uptime::default(),
         }
     }
 
@@ -121,7 +125,7 @@ impl Node {
     }
 
     fn set_usage(&mut self, usage: Option<Bytes>, walk: &Walk) {
-        self.cgroup.usage = usage;
+        (self.cgroup.usage, self.refreshed_at) = (usage, walk.now);
         // A limit that is too old can make a leak look contained, or the reverse,
         // so growth by a quarter is a reason to look again.
         let due = self.limit_read.is_none_or(|(at, usage_then)| {
@@ -145,15 +149,18 @@ impl Node {
             return None;
         }
         let Some((read_at, usage_then)) = self.children_read else { return Some(Reason::Check) };
+        let is_pod = self.cgroup.place.role == Role::Pod;
+        // A pod is read only when its group has moved, or in its group's turn.
+        let (least, interval) =
+            if is_pod { (MOVED, CALM_INTERVAL * 2) } else { (walk.step, CALM_INTERVAL) };
         let moved = match (self.cgroup.usage, usage_then) {
-            (Some(now), Some(then)) => now.abs_diff(then) > MOVED.max(then * 0.002),
+            (Some(now), Some(then)) => now.abs_diff(then) > least.max(then * 0.002),
             _ => self.cgroup.place.depth == 0,
         };
         // Taking turns by id keeps cgroups that were found together from always
         // falling due in the same tick.
-        let round = |at: Uptime| {
-            at.as_secs().wrapping_add(self.cgroup.place.id.0 / 7) / CALM_INTERVAL.as_secs()
-        };
+        let round =
+            |at: Uptime| at.as_secs().wrapping_add(self.cgroup.place.id.0 / 7) / interval.as_secs();
         match walk.thorough || round(walk.now) != round(read_at) {
             true => Some(Reason::Check),
             false => moved.then_some(Reason::Moved),

@@ -92,6 +92,7 @@ impl Owners {
             // A path can come back as another cgroup.
             now.since(*used_at) < MEMORY && !(heir.is_some() && matches!(owner, Owner::Path(_)))
         });
+        self.known.shrink_to(4 * self.known.len());
         self.known.extend(heirs.into_iter().map(|(dead, heir)| (Owner::Id(dead), (heir, now))));
     }
 }

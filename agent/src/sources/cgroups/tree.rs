@@ -13,10 +13,10 @@ use rustc_hash::FxHashMap;
 
 use super::{
     hierarchy::{Hierarchy, subfolders},
-    node::{MOVED, Node, Walk},
+    node::{MOVED, Node, Reason, Walk},
 };
 use crate::{
-    sample::{CgroupId, Counters, Place},
+    sample::{CgroupId, Counters, Memory, Place, Role},
     units::{Bytes, Uptime},
 };
 
@@ -61,6 +61,18 @@ impl Tree {
         node.children.iter().all(|child| self.nodes[child].cgroup.usage.is_none())
     }
 
+    /// The least change of a group's usage that is worth reading its members for. It is
+    /// so small a share of the headroom that no forecast can tell the difference.
+    pub fn step(&self, memory: Option<Memory>) -> Bytes {
+        const SHARE: f64 = 0.0025;
+        let Some(Memory { total, free, holdings, .. }) = memory else { return MOVED };
+        let groups = self.nodes.values().filter(|node| node.cgroup.place.role == Role::PodGroup);
+        let tightest = groups.filter_map(|node| node.cgroup.limit).min().unwrap_or(total);
+        // What the pods may not have is no headroom to them.
+        let headroom = free + (holdings.cache - holdings.warm()) - (total - tightest);
+        MOVED.max(headroom * SHARE)
+    }
+
     /// What a cgroup uses outside its children.
     pub fn own_usage(&self, node: &Node) -> Option<Bytes> {
         let children = node.children.iter().filter_map(|child| self.nodes[child].cgroup.usage);
@@ -69,12 +81,19 @@ impl Tree {
 
     /// Reads what is due, or with `thorough` everything. Returns whether cgroups
     /// have come or gone.
-    pub fn refresh(&mut self, hierarchy: &Hierarchy, now: Uptime, thorough: bool) -> bool {
+    pub fn refresh(
+        &mut self,
+        hierarchy: &Hierarchy,
+        now: Uptime,
+        step: Bytes,
+        thorough: bool,
+    ) -> bool {
         let deadline = Instant::now() + BUDGET;
         let may_keep_files = self.nodes.len() < hierarchy.most_kept_files;
         let mut walk = Walk {
             hierarchy,
             now,
+            step,
             thorough,
             may_keep_files,
             deadline,
@@ -115,11 +134,17 @@ impl Tree {
             self.nodes.get_mut(&id).expect("in order").children = children;
         }
         self.order.retain(|id| self.nodes.contains_key(id));
+        self.nodes.shrink_to(2 * self.nodes.len());
         buried
     }
 
     fn visit(&mut self, id: CgroupId, walk: &mut Walk) {
-        let node = &self.nodes[&id];
+        let node = self.node(id);
+        // There are few groups, and a new pod or service shows in its group's links.
+        let is_group = matches!(node.cgroup.place.role, Role::Group | Role::PodGroup);
+        if is_group && !node.gone && node.cgroup.place.depth > 0 && node.refreshed_at != walk.now {
+            node.refresh(Reason::Check, walk);
+        }
         let Some(reason) = node.children_are_due(walk) else { return };
         if !node.gone && Instant::now() > walk.deadline {
             walk.finished = false;

@@ -5,7 +5,7 @@ mod load;
 #[expect(unsafe_code, reason = "exchanges plain bytes with the kernel")]
 mod maps;
 
-use std::time::Duration;
+use std::{fs::File, time::Duration};
 
 use anyhow::{Context, Result};
 use aya::{
@@ -13,7 +13,7 @@ use aya::{
     maps::{Array, MapData},
     programs::RawTracePoint,
 };
-use foreshock_ebpf::{Account, KERNEL_THREAD, Measure, Span, SpanKey, Stack, Total};
+use foreshock_ebpf::{Account, KERNEL_THREAD, MAP_ENTRIES, Measure, Span, SpanKey, Stack, Total};
 use maps::{Plain, Table};
 use rustc_hash::FxHashMap;
 
@@ -23,8 +23,10 @@ use super::{
 };
 use crate::sample::CgroupId;
 
-/// An account that has not moved for this many reads leaves the kernel's map.
+/// An account that has not moved for this many reads leaves the kernel's map. The
+/// second applies when cgroups come and go so fast that the map is half full.
 const IDLE_READS: u32 = 60;
+const IDLE_READS_IN_A_CROWD: u32 = 2;
 
 /// A span older than this may have lost its end.
 const DOUBTFUL: Duration = Duration::from_millis(500);
@@ -36,6 +38,8 @@ const VERIFY_EVERY: u64 = 16;
 const LONGEST_RECLAIM: Duration = Duration::from_secs(600);
 
 pub struct Probes {
+    /// The kernel's symbols, opened while the agent may still see their addresses.
+    pub symbols: Option<File>,
     ebpf: Ebpf,
     open: Table<SpanKey, Span>,
     totals: Table<Account, Total>,
@@ -70,6 +74,7 @@ impl Probes {
     pub fn attach(memory_v1: bool) -> Result<Self> {
         let mut ebpf = load::attach(memory_v1)?;
         Ok(Self {
+            symbols: File::open("/proc/kallsyms").ok(),
             open: Table::take(&mut ebpf, "OPEN")?,
             totals: Table::take(&mut ebpf, "TOTALS")?,
             dropped: ebpf.take_map("DROPPED").context("no map DROPPED")?.try_into()?,
@@ -98,10 +103,14 @@ impl Probes {
         }
     }
 
+    pub fn dropped_updates(&self) -> Result<u64> {
+        Ok(self.dropped.get(&0, 0)?)
+    }
+
     pub fn read(&mut self) -> Result<Reading> {
         self.reads += 1;
         let mut reading =
-            Reading { dropped_updates: self.dropped.get(&0, 0)?, ..Reading::default() };
+            Reading { dropped_updates: self.dropped_updates()?, ..Reading::default() };
         self.accounts.values_mut().for_each(|progress| progress.seen = Total::default());
         self.totals
             .for_each(|account, total| self.accounts.entry(account).or_default().seen = total)?;
@@ -136,6 +145,8 @@ impl Probes {
             }
         }
 
+        let is_crowded = self.accounts.len() > MAP_ENTRIES as usize / 2;
+        let most_idle_reads = if is_crowded { IDLE_READS_IN_A_CROWD } else { IDLE_READS };
         self.accounts.retain(|&account, progress| {
             let gain = progress.advance();
             if gain != Total::default() {
@@ -143,12 +154,13 @@ impl Probes {
                 progress.idle_reads = 0;
             }
             progress.idle_reads += 1;
-            let keep = progress.idle_reads <= IDLE_READS;
+            let keep = progress.idle_reads <= most_idle_reads;
             if !keep {
                 self.totals.remove(account);
             }
             keep
         });
+        self.accounts.shrink_to(4 * self.accounts.len());
         Ok(reading)
     }
 

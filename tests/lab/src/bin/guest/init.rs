@@ -19,7 +19,7 @@ use nix::{
 
 use crate::{
     cgroups::{Layout, mount_fs},
-    devices, peers, sys, truth, work,
+    devices, peers, scale, sys, truth, work,
 };
 
 /// How long the actors are level before the scenario starts.
@@ -31,8 +31,12 @@ pub fn run(plan: &Plan) -> Result<()> {
     mount_fs("tmpfs", "/run", "size=100%")?;
     let layout = Layout(plan.cgroups);
     layout.mount()?;
-    if plan.truth {
-        truth::run(plan, layout)?;
+    if plan.truth || plan.crowds {
+        if plan.truth {
+            truth::run(plan, layout)?
+        } else {
+            scale::run(plan, layout)?
+        }
         Signal::Done.send();
         loop {
             std::thread::park();

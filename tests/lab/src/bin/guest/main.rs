@@ -7,6 +7,7 @@ mod devices;
 mod init;
 mod jobs;
 mod peers;
+mod scale;
 #[expect(unsafe_code, reason = "maps files, forks, swaps and freezes filesystems")]
 mod sys;
 mod taskstats;

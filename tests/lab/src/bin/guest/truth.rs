@@ -203,11 +203,11 @@ fn settled() -> Result<Metrics> {
     }
 }
 
-fn within(what: &str, measured: Option<f64>, truth: f64, tolerance: f64) {
+pub fn within(what: &str, measured: Option<f64>, truth: f64, tolerance: f64) {
     check(what, measured, truth, truth * (1.0 - tolerance)..=truth * (1.0 + tolerance));
 }
 
-fn check(what: &str, measured: Option<f64>, truth: f64, allowed: RangeInclusive<f64>) {
+pub fn check(what: &str, measured: Option<f64>, truth: f64, allowed: RangeInclusive<f64>) {
     Signal::Check(Check { what: what.to_owned(), measured, truth, allowed }).send();
 }
 

@@ -1,0 +1,136 @@
+//! Pairs of scenes that look alike, of which only one deserves its warning.
+
+use std::{sync::Arc, time::Duration};
+
+use foreshock::{
+    detectors::{Finding, Kind, Severity},
+    engine::Engine,
+    sample::{
+        Cgroup, CgroupId, Counter, Detail, Disk, Holdings, Memory, Place, Sample, Stuck, Workload,
+    },
+    units::{Bytes, Threads, Uptime},
+};
+
+const NAMES: [&str; 5] = ["/", "/kubelet", "/containerd", "/a", "/b"];
+const KUBELET: usize = 1;
+const RUNTIME: usize = 2;
+const A: usize = 3;
+const B: usize = 4;
+
+/// The first warning above `info` on an old node of 8 GiB, where `act` does each second's deeds.
+fn first_warning(seconds: u64, mut act: impl FnMut(u64, &mut Sample)) -> Option<Finding> {
+    let cgroup = |(index, name): (u64, &str)| Cgroup {
+        place: Arc::new(Place {
+            id: CgroupId(index),
+            depth: u16::from(index > 0),
+            workload: Arc::new(Workload::at_path(name)),
+            ..Place::default()
+        }),
+        daemon: [KUBELET, RUNTIME].contains(&(index as usize)).then(|| name[1..].to_owned()),
+        detail: Some(Detail::default()),
+        ..Cgroup::default()
+    };
+    let disk = |name: &str| Disk { name: name.to_owned(), ..Disk::default() };
+    let mut sample = Sample {
+        memory: Some(Memory { total: Bytes::mib(8192), ..Memory::default() }),
+        cgroups: (0..).zip(NAMES).map(cgroup).collect(),
+        disks: vec![disk("sda"), disk("sdb")],
+        ..Sample::default()
+    };
+    let mut engine = Engine::default();
+    (0..seconds).find_map(|second| {
+        sample.at = Uptime::from_secs(1000 + second);
+        act(second, &mut sample);
+        let mut all = Holdings::default();
+        for cgroup in &mut sample.cgroups[1..] {
+            let own = *holdings(cgroup);
+            (cgroup.usage, all) = (Some(own.anon + own.cache), all.plus(own));
+        }
+        let memory = sample.memory.as_mut().unwrap();
+        (memory.holdings, memory.free) = (all, memory.total - all.anon - all.cache);
+        let mut findings = engine.step(&sample).into_iter().map(|event| event.warning.finding);
+        findings.find(|finding| finding.severity > Severity::Info)
+    })
+}
+
+fn holdings(cgroup: &mut Cgroup) -> &mut Holdings {
+    &mut cgroup.detail.as_mut().unwrap().own
+}
+
+/// A second in which the disk does a hundred writes of a MiB.
+fn write_to(disk: &mut Disk, latency_millis: u64) {
+    disk.busy += Duration::from_secs(1);
+    let writes = disk.writes.get_or_insert_default();
+    writes.requests += 100;
+    writes.time += Duration::from_millis(100 * latency_millis);
+    writes.bytes += Bytes::mib(100);
+}
+
+fn culprit(finding: &Finding) -> Option<&str> {
+    finding.culprit.as_ref().map(|culprit| culprit.cgroup.as_str())
+}
+
+#[test]
+fn a_long_wait_is_no_hang_while_the_disk_works_it_off() {
+    let kind = |disk_works| {
+        let warning = first_warning(90, |second, sample| {
+            let oldest = Duration::from_secs(second);
+            let stuck = Stuck { threads: Threads(1), oldest, ..Stuck::default() };
+            sample.cgroups[A].stuck = Some(Box::new(stuck));
+            if disk_works {
+                write_to(&mut sample.disks[0], 10);
+            }
+        });
+        warning.map(|warning| warning.kind)
+    };
+    assert_eq!((kind(true), kind(false)), (None, Some(Kind::TasksStuck)));
+}
+
+#[test]
+fn a_runtime_that_waits_for_its_own_image_pull_is_no_victim() {
+    let warning = |waiting: &[usize]| {
+        first_warning(60, |second, sample| {
+            // Its backlog swings, and on v1 the root owns the writeback.
+            let dirty = Bytes::mib(if second % 4 == 0 { 10 } else { 300 });
+            let own = holdings(&mut sample.cgroups[RUNTIME]);
+            (own.dirty, own.cache) = (dirty, dirty);
+            write_to(&mut sample.disks[0], 400);
+            for &index in waiting {
+                sample.cgroups[index].counters.add(Counter::WaitUnknown, 1_000_000);
+            }
+        })
+    };
+    assert_eq!(warning(&[RUNTIME]), None);
+    let warning = warning(&[RUNTIME, KUBELET]).unwrap();
+    assert_eq!((warning.kind, culprit(&warning)), (Kind::WritebackBacklog, Some("/containerd")));
+}
+
+#[test]
+fn swap_is_no_headroom_for_a_pod_that_may_not_use_it() {
+    let warning = |swap_limit| {
+        first_warning(600, |second, sample| {
+            sample.memory.as_mut().unwrap().swap_free = Bytes::mib(16_384);
+            sample.cgroups[A].swap_limit = swap_limit;
+            holdings(&mut sample.cgroups[A]).anon = Bytes::mib(10 * second);
+        })
+    };
+    assert_eq!(warning(None), None);
+    assert_eq!(culprit(&warning(Some(Bytes::ZERO)).unwrap()), Some("/a"));
+}
+
+#[test]
+fn of_two_slow_disks_the_one_with_the_victim_names_the_culprit() {
+    let warning = first_warning(30, |_, sample| {
+        write_to(&mut sample.disks[0], 400);
+        write_to(&mut sample.disks[1], 900);
+        for (index, disk, threads) in [(KUBELET, "sda", 1), (A, "sda", 39), (B, "sdb", 90)] {
+            let cgroup = &mut sample.cgroups[index];
+            cgroup.disk = Some(Arc::new(disk.to_owned()));
+            cgroup.counters.add(Counter::WaitIo, threads * 1_000_000);
+            cgroup.counters.add(Counter::BlockTime, threads * 1_000_000);
+            cgroup.counters.add(Counter::BlockRequests, threads * 2);
+        }
+    });
+    let warning = warning.unwrap();
+    assert_eq!((warning.kind, culprit(&warning)), (Kind::IoSaturation, Some("/a")));
+}
