@@ -7,7 +7,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use foreshock_cluster::server::{Server, free_port};
+use foreshock_cluster::{
+    programs,
+    server::{Server, free_port},
+};
 use foreshock_lab::{scrape, tools};
 use serde_json::{Value, json};
 
@@ -34,16 +37,10 @@ fn free_address() -> SocketAddr {
 impl Alertmanager {
     fn start(host: &Host, address: SocketAddr, flags: &[&str]) -> Self {
         host.write("alertmanager.yml", "{route: {receiver: none}, receivers: [{name: none}]}");
-        let package = tools::unpack("bookworm", "prometheus-alertmanager").unwrap();
-        // Debian's build reads its templates from /usr/share, so it gets one of its own.
-        let script =
-            "mount --bind $0/usr/share /usr/share && exec $0/usr/bin/prometheus-alertmanager $@";
-        let mut command = Command::new("unshare");
+        let mut command = programs::alertmanager().unwrap();
         command
-            .args(["--map-root-user", "--mount", "sh", "-c", script])
-            .arg(package)
             .current_dir(host.path(""))
-            .args(["--config.file=alertmanager.yml", "--cluster.listen-address="])
+            .arg("--config.file=alertmanager.yml")
             .arg(format!("--storage.path=data-{}", address.port()))
             .arg(format!("--web.listen-address={address}"))
             .args(flags);

@@ -8,6 +8,7 @@ mod doctor;
 mod fuzz;
 mod hardening;
 mod host;
+mod kubernetes;
 mod oddities;
 mod on_call;
 mod prometheus;

@@ -18,7 +18,8 @@ impl Health {
         Self { name, problems: watch::Sender::default() }
     }
 
-    pub fn report(&self, part: &str, problem: Option<String>) {
+    pub fn report(&self, part: &str, error: Option<anyhow::Error>) {
+        let problem = error.map(|error| format!("{error:#}"));
         self.problems.send_modify(|problems| drop(problems.insert(part.to_owned(), problem)));
     }
 

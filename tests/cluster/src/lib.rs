@@ -6,6 +6,7 @@ pub mod chart;
 pub mod control_plane;
 pub mod drills;
 pub mod image;
+pub mod ledger;
 pub mod node;
 pub mod operator;
 pub mod programs;

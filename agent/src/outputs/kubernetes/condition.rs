@@ -1,27 +1,62 @@
 //! The node condition. It exists only while it is true, so a healthy fleet causes no
 //! writes and an uninstall leaves nothing behind.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{message, reason};
+use super::{message, pace::Pace, reason};
 use crate::{
     detectors::{Kind, Severity},
-    incidents::Warning,
+    incidents::{Identity, Warning},
+    remote::Health,
     sources::kubernetes::Api,
 };
 
 /// The chart's admission policy has the same name.
 const TYPE: &str = "ForeshockCritical";
 
+pub struct Condition {
+    /// The cause that it names, if any. `None` while that is not known: at the start, and
+    /// after a write that may or may not have arrived.
+    written: Option<Option<Identity>>,
+    pace: Pace,
+}
+
+impl Condition {
+    pub fn new() -> Self {
+        Self { written: None, pace: Pace::new(Instant::now()) }
+    }
+
+    pub fn update(&mut self, api: &Api, warnings: &[Warning], health: &Health) {
+        let cause = cause(warnings);
+        let wanted = Some(cause.map(Warning::identity));
+        if self.written != wanted
+            && let Some(outcome) = self.pace.attempt(Instant::now(), || write(api, cause))
+        {
+            self.written = wanted.filter(|_| outcome.is_ok());
+            health.report("condition", outcome.err());
+        }
+    }
+
+    pub fn clear(&self, api: &Api) {
+        if self.written != Some(None)
+            && let Err(error) = write(api, None)
+        {
+            tracing::warn!(problem = format!("{error:#}"), "the node condition may be left set");
+        }
+    }
+}
+
 /// Stuck tasks do not count: one dead file server must not get a fleet drained.
-pub fn cause(warnings: &[Warning]) -> Option<&Warning> {
+fn cause(warnings: &[Warning]) -> Option<&Warning> {
     warnings.iter().find(|Warning { finding, .. }| {
         finding.severity == Severity::Critical && finding.kind != Kind::TasksStuck
     })
 }
 
-pub fn write(api: &Api, cause: Option<&Warning>) -> Result<()> {
+fn write(api: &Api, cause: Option<&Warning>) -> Result<()> {
     let condition = match cause {
         Some(warning) => json!({
             "type": TYPE,

@@ -3,30 +3,48 @@
 use std::{
     collections::VecDeque,
     hash::{DefaultHasher, Hash, Hasher},
+    time::Instant,
 };
 
+use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::{message, reason};
-use crate::{detectors::Severity, incidents::Warning, units::WallTime};
+use super::{message, pace::Pace, reason};
+use crate::{
+    detectors::Severity,
+    incidents::Warning,
+    remote::Health,
+    sources::kubernetes::{Api, Refusal},
+    units::WallTime,
+};
 
 /// What waits for the API server. Past this many, the oldest goes.
 const MOST_WAITING: usize = 32;
 
-pub struct Event {
-    pub namespace: String,
-    pub object: Value,
+/// An Event can be refused for good, as in a namespace that is being deleted.
+const MOST_REFUSALS: u32 = 10;
+
+struct Event {
+    namespace: String,
+    object: Value,
+    refusals: u32,
 }
 
 pub struct Events {
     node: String,
     told: Vec<Warning>,
-    pub waiting: VecDeque<Event>,
+    waiting: VecDeque<Event>,
+    pace: Pace,
 }
 
 impl Events {
     pub fn new(node: &str) -> Self {
-        Self { node: node.to_owned(), told: Vec::new(), waiting: VecDeque::new() }
+        Self {
+            node: node.to_owned(),
+            told: Vec::new(),
+            waiting: VecDeque::new(),
+            pace: Pace::new(Instant::now()),
+        }
     }
 
     pub fn update(&mut self, warnings: &[Warning], now: WallTime) {
@@ -53,6 +71,36 @@ impl Events {
             for subject in self.subjects(warning).filter(|_| !goes_on) {
                 self.add(subject, warning, ["Normal", "WarningCleared", &text], now);
             }
+        }
+    }
+
+    pub fn write(&mut self, api: &Api, health: &Health) {
+        while let Some(mut event) = self.waiting.pop_front() {
+            let create = || {
+                let path = format!("/api/v1/namespaces/{}/events", event.namespace);
+                match api.create(&path, &event.object) {
+                    Err(error) if Refusal::code_of(&error) == Some(Refusal::EXISTS) => Ok(()),
+                    outcome => outcome.context("cannot write an Event"),
+                }
+            };
+            let Some(outcome) = self.pace.attempt(Instant::now(), create) else {
+                return self.waiting.push_front(event);
+            };
+            let mut error = outcome.err();
+            match error.as_ref().map(Refusal::code_of) {
+                None => {}
+                Some(Some(400 | 403 | 404 | 422)) if event.refusals == MOST_REFUSALS => {
+                    let problem = error.take().map(|error| format!("{error:#}"));
+                    tracing::warn!(problem, "an Event is dropped");
+                }
+                // It must not hold up the rest.
+                Some(Some(400 | 403 | 404 | 422)) => {
+                    event.refusals += 1;
+                    self.waiting.push_back(event);
+                }
+                Some(_) => self.waiting.push_front(event),
+            }
+            health.report("events", error);
         }
     }
 
@@ -92,7 +140,7 @@ impl Events {
         if self.waiting.len() == MOST_WAITING {
             self.waiting.pop_front();
         }
-        self.waiting.push_back(Event { namespace, object });
+        self.waiting.push_back(Event { namespace, object, refusals: 0 });
     }
 }
 

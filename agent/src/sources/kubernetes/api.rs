@@ -80,12 +80,18 @@ pub struct Api {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Refusal {
-    pub code: u16,
+    code: u16,
     message: String,
 }
 
 impl Refusal {
+    pub const EXISTS: u16 = 409;
     pub const GONE: u16 = 410;
+
+    /// `None` if the server did not answer at all.
+    pub fn code_of(error: &anyhow::Error) -> Option<u16> {
+        error.downcast_ref::<Self>().map(|refusal| refusal.code)
+    }
 }
 
 impl fmt::Display for Refusal {

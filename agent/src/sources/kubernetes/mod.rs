@@ -75,7 +75,7 @@ impl Watcher {
             let is_fresh = failing_since.min().is_none_or(|since| since.elapsed() < STALE);
             let (node, pods) = (node.store.as_ref()?, pods.store.as_mut()?);
             let missing = node.allocatable.is_none().then(|| {
-                format!(
+                anyhow::anyhow!(
                     "there is no Node {}; give --node-name as `kubectl get nodes` shows it",
                     self.name
                 )

@@ -72,11 +72,10 @@ impl<S: Store> Watch<S> {
                 backoff = Backoff::default();
             }
             if let Err(error) = outcome {
-                let code = error.downcast_ref::<Refusal>().map(|refusal| refusal.code);
-                if code == Some(Refusal::GONE) {
+                if Refusal::code_of(&error) == Some(Refusal::GONE) {
                     version = None;
                 } else {
-                    self.report(Some(format!("cannot watch {}: {error:#}", self.resource)));
+                    self.report(Some(error.context(format!("cannot watch {}", self.resource))));
                 }
             }
             thread::sleep(backoff.fail(api::LONGEST_PAUSE));
@@ -132,7 +131,7 @@ impl<S: Store> Watch<S> {
         self.lock().failing_since.is_none()
     }
 
-    fn report(&self, problem: Option<String>) {
+    fn report(&self, problem: Option<anyhow::Error>) {
         let mut watched = self.lock();
         watched.failing_since =
             problem.as_ref().and(watched.failing_since.or(Some(Instant::now())));

@@ -4,4 +4,5 @@ mod agent;
 mod dashboard;
 pub mod host;
 pub mod install;
+pub mod kubernetes;
 pub mod paging;
