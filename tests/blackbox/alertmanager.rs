@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    net::{SocketAddr, TcpStream},
+    net::{SocketAddr, TcpListener, TcpStream},
     process::Command,
     time::{Duration, SystemTime},
 };
@@ -41,7 +41,7 @@ impl Alertmanager {
         command
             .current_dir(host.path(""))
             .arg("--config.file=alertmanager.yml")
-            .arg(format!("--storage.path=data-{}", address.port()))
+            .arg(format!("--storage.path=data-{address}"))
             .arg(format!("--web.listen-address={address}"))
             .args(flags);
         let _process = Server::start("pushed-alertmanager", command).unwrap();
@@ -125,6 +125,42 @@ fn a_replica_that_is_down_slow_or_failing_delays_nothing_and_catches_up() {
     let log = agent.stop().1;
     assert!(healthy.critical().is_some(), "the alert outlives the agent");
     assert!(!format!("{status}{log:?}").contains("s3cret"));
+}
+
+#[test]
+#[ignore = "fetches Alertmanager; run `cargo xtask test`"]
+fn each_address_of_a_name_gets_the_alert_even_once_the_name_is_gone() {
+    let host = Host::v2();
+    host.set_heap("hog", 1);
+    let port = free_address().port();
+    let hung = TcpListener::bind(("127.0.0.2", port)).unwrap();
+    let replicas =
+        [3, 4].map(|last| Alertmanager::start(&host, ([127, 0, 0, last], port).into(), &[]));
+    host.write("etc/hosts", "127.0.0.2 replicas\n127.0.0.3 replicas\n127.0.0.4 replicas\n");
+    host.write("etc/host.conf", "multi on\n");
+    host.write("etc/nsswitch.conf", "hosts: files\n");
+    let mut command = Command::new("unshare");
+    command.args([
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        r#"mount --bind "$0" /etc && exec "$@""#,
+    ]);
+    command.arg(host.path("etc")).arg(FORESHOCK).args(host.command().get_args());
+    let agent = Agent::start(command.arg(format!("--alertmanager=replicas:{port}")));
+    agent.await_metric("source_up", SOURCE, 1.0);
+
+    host.write("etc/hosts", "");
+    // Each failure is followed by a lookup.
+    hung.set_nonblocking(true).unwrap();
+    let _held = [false, false, true].map(|is_held| {
+        Some(eventually(|| hung.accept().ok()).expect("it is tried again")).filter(|_| is_held)
+    });
+    burst(&host, &agent, "hog".as_ref());
+    for replica in &replicas {
+        eventually(|| replica.critical()).expect("it has the alert");
+    }
 }
 
 #[test]

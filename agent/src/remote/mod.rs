@@ -37,8 +37,12 @@ const BUFFER_BYTES: usize = 16 * 1024;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// A peer can vanish without closing. A watch gets a bookmark about every minute.
+const LONGEST_SILENCE: Duration = Duration::from_secs(180);
+
 /// How often the name is resolved and the files are read, unless a request fails.
 const REFRESH: Duration = Duration::from_secs(60);
+const REFRESH_WITHOUT_DNS: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Remote {
@@ -75,9 +79,10 @@ impl Remote {
         spawn("lookup", move || {
             loop {
                 let found = url.resolve();
+                let pause = if found.is_ok() { REFRESH } else { REFRESH_WITHOUT_DNS };
                 publish.send_modify(|route| route.learn(found));
                 first_lookup.get_or_init(|| ());
-                if asked.recv_timeout(REFRESH) == Err(mpsc::RecvTimeoutError::Disconnected) {
+                if asked.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Disconnected) {
                     return;
                 }
                 let mut credentials = publish.borrow().credentials.clone();
@@ -113,6 +118,7 @@ impl Remote {
             .output_buffer_size(BUFFER_BYTES)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(HEAD_TIMEOUT))
+            .timeout_per_read(Some(LONGEST_SILENCE))
             .timeout_global(Some(call.timeout))
             .tls_config(credentials.tls())
             .build();

@@ -51,6 +51,10 @@ impl Url {
         })
     }
 
+    pub fn has_name(&self) -> bool {
+        self.host_and_port.parse::<SocketAddr>().is_err()
+    }
+
     pub(super) fn join(&self, path: &str) -> String {
         format!("{}{path}", self.base)
     }

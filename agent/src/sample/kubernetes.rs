@@ -119,7 +119,7 @@ impl fmt::Display for Rejection {
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
-pub struct Pods(#[cbor(n(0), decode_with = "crate::cbor::many")] pub Vec<Pod>);
+pub struct Pods(#[cbor(n(0), decode_with = "crate::cbor::few")] pub Vec<Pod>);
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 #[cbor(map)]
@@ -136,6 +136,9 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// The longest list that a recording takes.
+    pub const MOST_CONTAINERS: usize = 256;
+
     pub fn holds(&self, workload: &Workload) -> bool {
         workload.pod.as_ref() == Some(&self.name)
             && workload.namespace.as_ref() == Some(&self.namespace)

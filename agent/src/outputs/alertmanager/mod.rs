@@ -1,91 +1,105 @@
 //! Pushes warnings to Alertmanager, because Prometheus may be on the dying node.
 //!
-//! Each URL has a thread that sends the latest state of all alerts. Nothing queues,
-//! and one request is in flight at a time, however long an outage lasts.
+//! Each request holds the latest state of all alerts. Nothing queues, and a replica has
+//! one request in flight at a time, however long an outage lasts.
 
 mod alerts;
 mod options;
-mod replica;
+mod replicas;
 
-use std::{thread, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
 
 use alerts::Alerts;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 pub use options::Options;
-use replica::Replica;
+use replicas::Replicas;
+use ureq::http::Method;
 
 use super::http::Latest;
-use crate::remote::{self, Health, Remote};
+use crate::remote::{self, Call, Health, Remote};
 
 const API_PATH: &str = "/api/v2/alerts";
 const POLL: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A name can stand for several replicas, as a headless Service's does. With this many
+/// threads, two that hang do not delay the others.
+const THREADS_FOR_A_NAME: usize = 3;
 
 pub struct Push {
-    remotes: Vec<Remote>,
-    alerts: Alerts,
+    targets: Vec<Arc<Target>>,
     pub health: Health,
+}
+
+/// One URL.
+struct Target {
+    remote: Remote,
+    state: Mutex<(Alerts, Replicas)>,
 }
 
 impl Push {
     /// Checks the options.
     pub fn prepare(options: &Options, node: &str) -> Result<Self> {
         let alerts = Alerts::new(node, options.labels()?, options.annotations()?);
-        let remotes = options.urls()?.into_iter().map(|url| Remote::start(url, options.files()));
-        Ok(Self {
-            remotes: remotes.collect::<Result<_>>()?,
-            alerts,
-            health: Health::new("alertmanager"),
-        })
+        let targets = options.urls()?.into_iter().map(|url| {
+            let state = Mutex::new((alerts.clone(), Replicas::default()));
+            Ok(Arc::new(Target { remote: Remote::start(url, options.files())?, state }))
+        });
+        Ok(Self { targets: targets.collect::<Result<_>>()?, health: Health::new("alertmanager") })
     }
 
     pub fn start(self, latest: &Latest) -> Result<()> {
-        self.remotes.into_iter().enumerate().try_for_each(|(part, remote)| {
-            let mut target = Target { remote, alerts: self.alerts.clone(), replicas: Vec::new() };
-            let (latest, health) = (latest.clone(), self.health.clone());
-            remote::spawn("alertmanager", move || {
-                loop {
-                    let problem = target.push(&latest).err();
-                    let url = &target.remote.url;
-                    health.report(
-                        &part.to_string(),
-                        problem.map(|error| format!("cannot push to {url}: {error:#}")),
-                    );
-                    thread::sleep(POLL);
-                }
-            })
-        })
+        for (number, target) in self.targets.iter().enumerate() {
+            for _ in 0..if target.remote.url.has_name() { THREADS_FOR_A_NAME } else { 1 } {
+                let (target, latest, health) =
+                    (target.clone(), latest.clone(), self.health.clone());
+                remote::spawn("alertmanager", move || {
+                    loop {
+                        if let Some(outcome) = target.push(&latest) {
+                            let what = format!("cannot push to {}", target.remote.url);
+                            health.report(
+                                &number.to_string(),
+                                outcome.err().map(|error| error.context(what)),
+                            );
+                        }
+                        thread::sleep(POLL);
+                    }
+                })?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// One URL. Its name can stand for several replicas, as a headless Service's does.
-struct Target {
-    remote: Remote,
-    alerts: Alerts,
-    replicas: Vec<Replica>,
-}
-
 impl Target {
-    /// Fails if no replica took its last request.
-    fn push(&mut self, latest: &Latest) -> Result<()> {
-        let addresses = self.remote.addresses();
-        let snapshot = latest.borrow().clone();
-        let is_news = self.alerts.update(&snapshot.warnings, snapshot.node.wall);
-        drop(snapshot);
+    /// Sends to one replica, if one is due. Returns how the URL fares, if there is news of it.
+    fn push(&self, latest: &Latest) -> Option<Result<()>> {
+        let lock = || self.state.lock().expect("no holder panics");
+        let addresses = match self.remote.addresses() {
+            Ok(addresses) => addresses,
+            Err(error) => return Some(Err(error)),
+        };
+        let (address, body, is_idle) = {
+            let (alerts, replicas) = &mut *lock();
+            let snapshot = latest.borrow().clone();
+            replicas.update(&addresses, alerts.update(&snapshot.warnings, snapshot.node.wall));
+            (replicas.take_due(Instant::now())?, alerts.to_json(), alerts.is_empty())
+        };
+        let outcome = self.post(address, &body).inspect_err(|_| self.remote.refresh());
+        lock().1.settle(address, outcome, is_idle, Instant::now())
+    }
 
-        let addresses = addresses?;
-        self.replicas.retain(|replica| addresses.contains(&replica.address));
-        for address in addresses {
-            if !self.replicas.iter().any(|replica| replica.address == address) {
-                self.replicas.push(Replica::new(address));
-            }
-        }
-        // Those that answer go first, so that a dead one costs them no time.
-        self.replicas.sort_by_key(|replica| replica.problem.is_some());
-        for replica in &mut self.replicas {
-            replica.push(&self.remote, &self.alerts, is_news);
-        }
-        let problems: Option<Vec<_>> =
-            self.replicas.iter().map(|replica| replica.problem.as_deref()).collect();
-        problems.map_or(Ok(()), |problems| Err(anyhow::anyhow!(problems.join(", "))))
+    fn post(&self, address: SocketAddr, body: &[u8]) -> Result<()> {
+        let body = Some(("application/json", body));
+        let call = Call { method: Method::POST, path: API_PATH, body, timeout: TIMEOUT };
+        // The answer's body is not shown, since a proxy may echo the request in it.
+        let status = self.remote.send(&[address], call)?.status();
+        ensure!(status.is_success(), "it answers {status}");
+        Ok(())
     }
 }

@@ -168,7 +168,7 @@ impl Pod {
             namespace: metadata.namespace.clone(),
             name: metadata.name.clone(),
             spec: self.spec(&total.requests, pod_limit),
-            containers: containers.collect(),
+            containers: containers.take(sample::Pod::MOST_CONTAINERS).collect(),
         };
         let is_bound = metadata.annotations.mirror.is_some()
             || self.controller().is_some_and(|owner| owner.kind == "DaemonSet");

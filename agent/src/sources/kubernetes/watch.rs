@@ -98,6 +98,10 @@ impl<S: Store> Watch<S> {
             (Instant::now(), self.api.get(&path, Duration::from_secs(seconds + 15))?);
         self.report(None);
         for event in serde_json::Deserializer::from_reader(BufReader::new(body)).into_iter() {
+            // A load balancer can cut an idle watch. The next one shows whether more is wrong.
+            if event.as_ref().is_err_and(|error| error.is_io() || error.is_eof()) {
+                break;
+            }
             let (change, object): (_, S::Object) = match event? {
                 Event::Added(object) => (Change::Added, object),
                 Event::Modified(object) => (Change::Modified, object),
@@ -115,7 +119,7 @@ impl<S: Store> Watch<S> {
             object.version().clone_into(from);
             self.lock().store.get_or_insert_default().apply(change, object);
         }
-        ensure!(began.elapsed() >= SHORTEST_WATCH, "the server ended the watch at once");
+        ensure!(began.elapsed() >= SHORTEST_WATCH, "the watch was cut at once");
         Ok(())
     }
 
