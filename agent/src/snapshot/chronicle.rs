@@ -46,7 +46,7 @@ impl Size {
     pub const AGENT: Self =
         Self { points: 200, workloads: 16, marks: 40, reach: Duration::from_secs(12 * 3600) };
     pub const REPORT: Self =
-        Self { points: 1500, workloads: 1024, marks: 300, reach: Duration::MAX };
+        Self { points: 1000, workloads: 1024, marks: 300, reach: Duration::MAX };
 }
 
 #[derive(Clone)]

@@ -3,6 +3,7 @@
 mod chronicle;
 mod disks;
 mod exported;
+mod growth;
 mod marks;
 mod workloads;
 
@@ -11,6 +12,7 @@ use std::{cmp::Reverse, sync::Arc};
 pub use chronicle::{CAUSES, Chronicle, Point, Size};
 use exported::Exported;
 pub use exported::Row;
+pub use growth::LEAST_GROWTH;
 pub use marks::{Gap, Happened, Mark};
 use serde::Serialize;
 pub use workloads::Activity;
@@ -61,6 +63,7 @@ pub struct Snapshots {
     /// `None` where nobody scrapes.
     exported: Option<Exported>,
     disks: disks::Folder,
+    growers: growth::Growers,
     chronicle: Chronicle,
 }
 
@@ -70,7 +73,12 @@ impl Snapshots {
     }
 
     pub fn without_series(size: Size) -> Self {
-        Self { exported: None, disks: disks::Folder::default(), chronicle: Chronicle::new(size) }
+        Self {
+            exported: None,
+            disks: disks::Folder::default(),
+            growers: growth::Growers::default(),
+            chronicle: Chronicle::new(size),
+        }
     }
 
     /// The next sample does not follow from the last.
@@ -86,7 +94,7 @@ impl Snapshots {
         events: &[Event],
         recorder: Option<RecorderState>,
     ) -> Arc<Snapshot> {
-        let mut workloads = workloads::summarise(&engine.history);
+        let mut workloads = workloads::summarise(&engine.history, &mut self.growers);
         let warnings: Vec<_> = engine.tracker.warnings().cloned().collect();
         let rows = self.exported.as_mut().map(|it| it.update(&workloads, &warnings, sample.at));
         let workload_count = workloads.len();

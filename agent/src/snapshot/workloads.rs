@@ -4,17 +4,15 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
+use super::growth::{Growers, LEAST_GROWTH};
 use crate::{
-    history::{History, Horizon, Part, Series, Window},
+    history::{History, Horizon, Part},
     incidents::Warning,
     sample::{Counter, Counters, Processes, Role, Stuck, Workload},
     units::{ByteRate, Bytes, Threads},
 };
 
 const PROCESSES_LISTED: usize = 5;
-
-/// A smaller rise is noise.
-const LEAST_GROWTH: Bytes = Bytes::mib(4);
 
 /// What a workload holds, and what it has been doing lately.
 #[derive(Clone, Debug, Default)]
@@ -98,7 +96,6 @@ impl Activity {
             *self.held.get_or_insert_default() += part.own.held();
             // Taking a hundredth of the node in half a minute ranks with a full stall.
             let grown = held.latest() - held.recent_peak(30..40);
-            self.growth.0 += growth(held);
             if grown >= LEAST_GROWTH {
                 self.interest += grown.share_of(node_memory) * 100.0;
             }
@@ -111,21 +108,11 @@ impl Activity {
     }
 }
 
-/// Bytes a second over the shortest of 16 s, 2 min, 17 min and 2 h in which it shows.
-fn growth(held: &Series) -> f64 {
-    if held.latest() < LEAST_GROWTH {
-        return 0.0;
-    }
-    let mut rises = Window::all().skip(2).step_by(3).take(4).map(|window| held.rise(window));
-    rises
-        .find(|rise| rise.is_going && rise.grown >= LEAST_GROWTH)
-        .map_or(0.0, |rise| rise.per_second)
-}
-
-pub fn summarise(history: &History) -> Vec<Activity> {
+pub fn summarise(history: &History, growers: &mut Growers) -> Vec<Activity> {
     /// Less stall or disk time than this, per second, is rest.
     const REST: f64 = 0.0005;
     let node_memory = history.memory.map_or(Bytes(u64::MAX), |memory| memory.total);
+    growers.advance();
     let mut indices = FxHashMap::with_capacity_and_hasher(history.parts.len(), Default::default());
     let mut workloads: Vec<Activity> = Vec::with_capacity(history.parts.len());
     for (position, part) in history.parts.iter().enumerate() {
@@ -141,6 +128,7 @@ pub fn summarise(history: &History) -> Vec<Activity> {
             workloads.len() - 1
         });
         workloads[index].add(part, node_memory);
+        workloads[index].growth.0 += growers.rate(part).0;
     }
     for activity in &mut workloads {
         let busy = activity.stalled()

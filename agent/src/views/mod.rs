@@ -41,11 +41,15 @@ pub fn printable_json(json: &str) -> String {
     safe
 }
 
-/// Cuts the middle out of a long name, since both of its ends tell it from others.
+/// A long path loses its folders. Any other name loses its middle, since both of its
+/// ends tell it from others.
 fn shorten(name: &str, width: usize) -> String {
     let length = name.chars().count();
     if length <= width {
         return name.to_owned();
+    }
+    if let Some((_, last)) = name.strip_prefix('/').and_then(|path| path.rsplit_once('/')) {
+        return shorten(last, width);
     }
     let head = width.saturating_sub(1) / 2;
     let tail = name.chars().skip(length - (width.saturating_sub(1) - head));
@@ -70,6 +74,12 @@ mod tests {
             let shown = shorten(&printable(&String::from_utf8_lossy(&bytes)), width);
             prop_assert!(!shown.contains(char::is_control) && shown.chars().count() <= width);
         }
+    }
+
+    #[test]
+    fn a_short_name_keeps_what_tells_it_from_others() {
+        assert_eq!(shorten("/system.slice/kubelet.service", 20), "kubelet.service");
+        assert_eq!(shorten("shop/checkout-7d9f-x2x4/app", 20), "shop/chec…f-x2x4/app");
     }
 
     #[test]

@@ -9,9 +9,9 @@ use super::{
 use crate::units::{ByteRate, Bytes};
 
 /// What stands for a value that is not measured.
-pub const UNKNOWN: &str = "?";
+pub const UNKNOWN: &str = "n/a";
 
-pub const LEGEND: &str = "Reclaim, D state and IO time are summed over threads or requests: 200% is two at all times. ? is not measured.";
+pub const LEGEND: &str = "Reclaim, D state and IO time are summed over threads or requests: 200% is two at all times. n/a is not measured.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Column {

@@ -41,6 +41,9 @@ impl Verdict {
             None if status.memory.is_none() => {
                 (State::Unknown, "The agent cannot see the node's memory".into())
             }
+            None if !status.warnings.is_empty() => {
+                (State::Healthy, "Nothing to do, but see the note".into())
+            }
             None => (State::Healthy, "No sign of a freeze".into()),
         };
         Self { state, headline }

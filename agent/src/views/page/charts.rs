@@ -9,12 +9,12 @@ use super::{
 use crate::{
     detectors::{Finding, Kind, Severity},
     sample::Workload,
-    snapshot::{CAUSES, Point},
+    snapshot::{CAUSES, LEAST_GROWTH, Point},
     units::Bytes,
     views::printable,
 };
 
-/// How many workloads have a line. Half of the places go to those that moved most.
+/// How many workloads have a line. Up to half of the places go to those that moved most.
 const WORKLOADS: usize = 6;
 
 pub struct Figure {
@@ -161,7 +161,10 @@ fn workloads(story: &Story, points: &[Arc<Point>]) -> Vec<Line> {
     let mut ranked: Vec<_> =
         extremes.into_values().filter(|(.., high)| *high > Bytes::ZERO).collect();
     ranked.sort_by_key(|&(workload, low, high)| Reverse((is_culprit(workload), high - low)));
-    let movers = ranked.len().min(WORKLOADS / 2);
+    let has_moved = |&&(workload, low, high): &&(&Workload, Bytes, Bytes)| {
+        is_culprit(workload) || high - low >= LEAST_GROWTH
+    };
+    let movers = ranked.iter().take(WORKLOADS / 2).take_while(has_moved).count();
     ranked[movers..].sort_by_key(|&(.., high)| Reverse(high));
 
     let lines = ranked.iter().take(WORKLOADS).enumerate().map(|(index, &(workload, ..))| {

@@ -141,7 +141,7 @@ mod tests {
         let page = render(&snapshot, &Occasion::Live { age: Duration::ZERO }).unwrap();
         assert!(page.contains("<title>UNKNOWN &#60;i&#62;\\n") && !page.contains("<i>"), "{page}");
         assert!(page.contains("cordoned by &#60;i&#62;\\n"), "{page}");
-        assert!(page.contains("<td>4</td><td>1.5</td><td>none</td><td>?</td>"), "{page}");
+        assert!(page.contains("<td>4</td><td>1.5</td><td>none</td><td>n/a</td>"), "{page}");
         assert_eq!((page.matches("Not measured.").count(), page.contains("<svg")), (3, false));
     }
 }

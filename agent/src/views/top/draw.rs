@@ -5,7 +5,7 @@ use ratatui::{
     layout::{Constraint, Layout, Rect},
     style::{Color, Style, Stylize},
     text::{Line, Span},
-    widgets::{Block, Cell, Clear, Padding, Paragraph, Row, Sparkline, Table, Wrap},
+    widgets::{Block, Borders, Cell, Clear, Padding, Paragraph, Row, Sparkline, Table, Wrap},
 };
 
 use super::{Order, Top, opened};
@@ -53,7 +53,10 @@ impl Top {
     pub fn draw(&mut self, frame: &mut Frame, scene: &Scene) {
         let (area, rows) = (frame.area(), self.rows(scene.status));
         let cursor = self.cursor(&rows);
-        let details = rows.get(cursor).filter(|_| self.is_open).map(|usage| opened::lines(usage));
+        let details = rows
+            .get(cursor)
+            .filter(|_| self.is_open)
+            .map(|usage| opened::lines(usage, area.width.into()));
         let details_height = details.as_ref().map_or(0, |lines| lines.len() as u16 + 1);
         let head = head(scene, area.width.into());
         let head_height = (head.len() as u16)
@@ -62,7 +65,7 @@ impl Top {
         let [head_area, headroom_area, table_area, details_area, keys_area] =
             area.layout(&Layout::vertical([
                 Constraint::Length(head_height),
-                Constraint::Length(2),
+                Constraint::Length(if area.height > 24 { 3 } else { 2 }),
                 Constraint::Fill(1),
                 Constraint::Length(details_height),
                 Constraint::Length(1),
@@ -73,7 +76,7 @@ impl Top {
         self.table(frame, scene.status, &rows, table_area);
         if let Some((lines, usage)) = details.zip(rows.get(cursor)) {
             let title = Line::from(format!("── {} ", usage.name.shown)).bold();
-            let block = Block::new().borders(ratatui::widgets::Borders::TOP).title(title);
+            let block = Block::new().borders(Borders::TOP).title(title);
             frame.render_widget(Paragraph::new(lines).block(block), details_area);
         }
         frame.render_widget(self.keys(scene), keys_area);
@@ -91,7 +94,11 @@ impl Top {
 
     fn table(&mut self, frame: &mut Frame, status: &Status, rows: &[&Usage], area: Rect) {
         let width_of = |column| if column == Column::Growth { 12 } else { 8 };
-        let figures: u16 = Column::ALL.into_iter().map(|column| width_of(column) + 1).sum();
+        // On a narrow screen, the names need the room more than the limits do.
+        let shows_limit = area.width >= 100 || self.order == Order::By(Column::Limit);
+        let columns =
+            Column::ALL.into_iter().filter(|column| shows_limit || *column != Column::Limit);
+        let figures: u16 = columns.clone().map(|column| width_of(column) + 1).sum();
         let name_width = usize::from(area.width.saturating_sub(figures)).max(20);
         let row = |usage: &&Usage| {
             let role = status.role(usage);
@@ -102,7 +109,7 @@ impl Top {
                 Some(Role::Victim) => Color::Yellow,
                 None => Color::Reset,
             };
-            let cells = Column::ALL.map(|column| {
+            let cells = columns.clone().map(|column| {
                 let cell = Line::from(column.cell(usage)).right_aligned();
                 if column.is_quiet(usage) { cell.dim() } else { cell }
             });
@@ -123,16 +130,16 @@ impl Top {
             (Order::Trouble, true) => format!("Workloads ({count}), worst last"),
             _ => format!("{}Workloads ({count})", arrow(Order::Name)),
         };
-        let titles = Column::ALL.map(|column| {
+        let titles = columns.clone().map(|column| {
             Cell::from(
                 Line::from(format!("{}{}", arrow(Order::By(column)), column.title()))
                     .right_aligned(),
             )
         });
-        let widths = [name_width as u16].into_iter().chain(Column::ALL.map(width_of));
+        let widths = [name_width as u16].into_iter().chain(columns.clone().map(width_of));
         let table = Table::new(rows.iter().map(row), widths.map(Constraint::Length))
             .header(Row::new([Cell::from(first)].into_iter().chain(titles)).bold().underlined())
-            .row_highlight_style(Style::new().reversed());
+            .row_highlight_style(Style::new().reversed().not_dim());
         self.page = area.height.saturating_sub(1).into();
         self.scroll.select(Some(self.cursor(rows)));
         // After a filter, the few rows that are left start at the top.
@@ -236,6 +243,9 @@ fn headroom(frame: &mut Frame, status: &Status, area: Rect) {
         Line::from(format!("{} ago ", roughly(reach))).right_aligned().dim(),
         label_area,
     );
-    frame.render_widget(Sparkline::default().data(levels.collect::<Vec<_>>()).cyan(), line_area);
+    // With the top of the scale above the highest level, a level line does not flicker.
+    let levels: Vec<_> = levels.collect();
+    let top = levels.iter().max().map_or(0, |highest| highest + highest / 16);
+    frame.render_widget(Sparkline::default().data(levels).max(top).cyan(), line_area);
     frame.render_widget(Line::from(" now").dim(), now_area);
 }

@@ -12,10 +12,15 @@ use crate::{
     },
 };
 
-pub fn lines(usage: &Usage) -> Vec<Line<'static>> {
+pub fn lines(usage: &Usage, width: usize) -> Vec<Line<'static>> {
     let reasons = STALLS.iter().filter_map(|(_, key, words)| {
         let share = usage.stalled_by.get(*key).filter(|share| **share > 0.0)?;
-        Some(format!("{} {words}", percent(*share)))
+        let amount = if *share < 1.5 {
+            format!("{} of the time", percent(share.min(1.0)))
+        } else {
+            format!("{share:.0} threads")
+        };
+        Some(format!("{amount} {words}"))
     });
     let stalls = match reasons.collect::<Vec<_>>().join(", ") {
         _ if usage.stalled_by.is_empty() => "not measured".to_owned(),
@@ -27,7 +32,7 @@ pub fn lines(usage: &Usage) -> Vec<Line<'static>> {
         let oldest = wait.process.as_ref().map(|name| format!("; one of them is {name}"));
         words + &oldest.unwrap_or_default()
     });
-    let processes = usage.processes.as_ref().map_or(vec!["none seen".to_owned()], |processes| {
+    let processes = usage.processes.as_ref().map_or(vec!["none known".to_owned()], |processes| {
         let largest = processes.largest.iter();
         let listed = largest.map(|it| {
             format!("{:16} {:>9} resident, PID {}", it.name, it.resident_bytes.to_string(), it.pid)
@@ -42,8 +47,5 @@ pub fn lines(usage: &Usage) -> Vec<Line<'static>> {
         ("Wait site", wait.into_iter().collect()),
         ("Processes", processes),
     ];
-    facts
-        .into_iter()
-        .flat_map(|(label, lines)| labelled(Fact { label, lines }, usize::MAX))
-        .collect()
+    facts.into_iter().flat_map(|(label, lines)| labelled(Fact { label, lines }, width)).collect()
 }
