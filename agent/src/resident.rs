@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use nix::errno::Errno;
 use nix::sys::{
     mman::{MlockAllFlags, mlockall},
     resource::{Resource, getrlimit, setrlimit},
@@ -68,13 +69,18 @@ pub fn lock_heap() {
     }
     let in_use =
         MlockAllFlags::MCL_CURRENT | MlockAllFlags::from_bits_retain(nix::libc::MCL_ONFAULT);
+    let future = MlockAllFlags::MCL_FUTURE;
     let mut allowance = Vec::<u8>::new();
     // Under a memlock limit, locking future memory would make allocations fail.
-    if mlockall(in_use | MlockAllFlags::MCL_FUTURE).is_ok()
-        && allowance.try_reserve(ALLOWANCE_BYTES).is_err()
-    {
-        let _ = mlockall(in_use);
-    }
+    let _ = match mlockall(in_use | future) {
+        Ok(()) if allowance.try_reserve(ALLOWANCE_BYTES).is_err() => mlockall(in_use),
+        // Before 4.4, a lock also fills the pages that are never used.
+        Err(Errno::EINVAL) => match getrlimit(Resource::RLIMIT_MEMLOCK) {
+            Ok((nix::libc::RLIM_INFINITY, _)) => mlockall(MlockAllFlags::MCL_CURRENT | future),
+            _ => mlockall(MlockAllFlags::MCL_CURRENT),
+        },
+        result => result,
+    };
     std::hint::black_box(allowance);
 }
 

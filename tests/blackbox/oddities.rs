@@ -215,6 +215,15 @@ fn v1_controllers_are_found_in_either_order_and_a_falling_total_gains_nothing() 
 }
 
 #[test]
+fn the_pods_shared_task_limit_stands_in_for_a_pid_max_that_is_the_agents_own() {
+    let host = Host::v2();
+    host.add_pod("web", 1, 1);
+    host.write("proc/sys/kernel/pid_max", "4194304\n");
+    host.write(host.cgroup("kubepods/pids.max"), "32768\n");
+    assert_eq!(Reader::of(&host).unwrap().sample().tasks.unwrap().limit, Some(Threads(32_768)));
+}
+
+#[test]
 fn without_the_memory_controller_a_cgroups_memory_is_unknown() {
     let host = Host::v2();
     host.write("sys/fs/cgroup/a.service/cgroup.procs", "");

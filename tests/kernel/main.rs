@@ -103,8 +103,17 @@ fn a_wait_site_needs_no_right_to_trace() {
     socket.set_nonblocking(false).unwrap();
     pipe_input.write_all(b"data").unwrap();
     let site = std::thread::scope(|scope| {
-        scope.spawn(|| splice(&pipe, None, &socket, None, 4, SpliceFFlags::empty()));
-        std::thread::sleep(std::time::Duration::from_secs(1));
+        let splicer = std::thread::Builder::new().name("splicer".to_owned());
+        splicer
+            .spawn_scoped(scope, || splice(&pipe, None, &socket, None, 4, SpliceFFlags::empty()))
+            .unwrap();
+        let has_blocked = |thread: fs::DirEntry| {
+            fs::read_to_string(thread.path().join("stat"))
+                .is_ok_and(|it| it.contains("(splicer) S"))
+        };
+        eventually(|| {
+            fs::read_dir("/proc/self/task").unwrap().flatten().any(has_blocked).then_some(())
+        });
         scope.spawn(|| (&pipe).read(&mut [0]));
         let site = eventually(|| {
             let status = agent.status();

@@ -29,8 +29,10 @@ fn wait_begin(ctx: RawTracePointContext) {
     if flags & PF_FROZEN != 0 {
         return;
     }
-    // A refault is both a memory stall and iowait; memory is the cause.
-    let measure = if flags & PF_MEMALLOC != 0 || task.bit(offset!(task_in_memstall_bit)) {
+    // A refault is both a memory stall and iowait; memory is the cause. Kernel threads
+    // such as xfsaild have PF_MEMALLOC for life.
+    let is_reclaiming = flags & (PF_MEMALLOC | PF_KTHREAD) == PF_MEMALLOC;
+    let measure = if is_reclaiming || task.bit(offset!(task_in_memstall_bit)) {
         Measure::WAIT_MEMORY
     } else if task.bit(offset!(task_in_iowait_bit)) {
         Measure::WAIT_IO

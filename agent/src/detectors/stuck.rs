@@ -46,19 +46,28 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
     let among = daemon.map(|name| format!(", {name} among them")).unwrap_or_default();
     let threads =
         if threads == 1 { "1 thread is".to_owned() } else { format!("{threads} threads are") };
-    let victims = stuck.iter().take(LISTED).map(|(part, stuck)| Victim {
-        workload: part.workload().clone(),
-        stalled: stuck.threads.0 as f64,
-        wait_site: stuck.site.clone(),
-        oldest_wait: Some(stuck.oldest),
-    });
+    // A workload's oldest wait comes first, and stands for those of its other cgroups.
+    let mut victims = Vec::<Victim>::new();
+    for (part, stuck) in &stuck {
+        let threads = stuck.threads.0 as f64;
+        if let Some(known) = victims.iter_mut().find(|victim| victim.workload == *part.workload()) {
+            known.stalled += threads;
+        } else if victims.len() < LISTED {
+            victims.push(Victim {
+                workload: part.workload().clone(),
+                stalled: threads,
+                wait_site: stuck.site.clone(),
+                oldest_wait: Some(stuck.oldest),
+            });
+        }
+    }
     Some(Finding {
         kind: Kind::TasksStuck,
         severity: if daemon.is_some() { Severity::Critical } else { Severity::Warning },
         time_to_stall: None,
         culprit: None,
         contributors: Vec::new(),
-        victims: victims.collect(),
+        victims,
         summary: format!(
             "{threads} stuck in D state{among}; the oldest, of {}, has waited {}{site}.",
             first.workload(),

@@ -41,6 +41,11 @@ impl DiskLoad {
         self.last.clone_from(disk);
     }
 
+    /// How many requests are in flight.
+    pub fn queue(&self) -> f64 {
+        self.reads.queue.over(Horizon::Now) + self.writes.queue.over(Horizon::Now)
+    }
+
     /// The mean latency of reads or of writes, whichever is worse.
     pub fn latency(&self) -> Duration {
         self.reads.latency().max(self.writes.latency())

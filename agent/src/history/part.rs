@@ -150,10 +150,10 @@ impl Part {
             rate.measure(gain, if seldom { between_readings } else { weights.elapsed });
             rate.advance(weights);
         }
-        let waits =
-            [Counter::WaitMemory, Counter::WaitIo, Counter::WaitOther, Counter::WaitUnknown];
-        let waited: f64 =
-            waits.iter().map(|&counter| self.gained.get(counter).unwrap_or(0) as f64 / 1e6).sum();
+        let waited: f64 = Counter::WAITS
+            .iter()
+            .map(|&counter| self.gained.get(counter).unwrap_or(0) as f64 / 1e6)
+            .sum();
         self.blocked.record(waited.min(weights.elapsed.as_secs_f64()), weights);
 
         let latest = |counter| self.rates[counter as usize].latest();

@@ -53,6 +53,10 @@ impl Counter {
         Self::RunDelay,
     ];
 
+    /// D state by its causes, which do not overlap.
+    pub const WAITS: [Self; 4] =
+        [Self::WaitMemory, Self::WaitIo, Self::WaitOther, Self::WaitUnknown];
+
     /// The counter's steps in one of its base unit: a second, a byte or an event.
     pub const fn steps_per_unit(self) -> f64 {
         match self {

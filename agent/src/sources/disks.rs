@@ -23,8 +23,10 @@ pub struct Disks {
     probed: bool,
     /// Some disk was slow in the last tick.
     pub is_slow: bool,
-    /// By device number. `None` for a device that is not a whole disk.
-    devices: BTreeMap<u64, Option<Device>>,
+    /// `None` for a device that is not a whole disk. They go by name, because the
+    /// paths of multipath NVMe disks can all have the number 0:0.
+    devices: BTreeMap<String, Option<Device>>,
+    names: BTreeMap<u64, String>,
 }
 
 struct Device {
@@ -39,20 +41,27 @@ impl Disks {
             probed,
             is_slow: false,
             devices: BTreeMap::new(),
+            names: BTreeMap::new(),
         }
     }
 
     pub fn update(&mut self, diskstats: &str) {
         let mut known = std::mem::take(&mut self.devices);
         self.is_slow = false;
+        self.names.clear();
         for stat in diskstats.lines().filter_map(|line| DiskStat::from_line(line).ok()) {
             // Most loop and nbd devices are never used.
             if stat.reads == 0 && stat.writes == 0 && stat.in_progress == 0 {
                 continue;
             }
-            let number = disk_number(stat.major as u32, stat.minor as u32);
-            let mut device = known.remove(&number).unwrap_or_else(|| self.discover(&stat));
+            let mut device = known.remove(&stat.name).unwrap_or_else(|| self.discover(&stat));
             if let Some(Device { last, disk }) = &mut device {
+                if disk.latency.is_some() {
+                    self.names.insert(
+                        disk_number(stat.major as u32, stat.minor as u32),
+                        stat.name.clone(),
+                    );
+                }
                 let last = std::mem::replace(last, stat.clone());
                 disk.busy += millis_since(stat.time_in_progress, last.time_in_progress);
                 let reads = |stat: &DiskStat| [stat.reads, stat.time_reading, stat.sectors_read];
@@ -65,12 +74,14 @@ impl Disks {
                 self.is_slow |= slow_reads || slow_writes;
                 disk.oldest_request = disk.latency.map(|_| Duration::ZERO);
             }
-            self.devices.insert(number, device);
+            self.devices.insert(stat.name, device);
         }
     }
 
+    /// The disk that the probes know by `number`.
     pub fn get(&mut self, number: u64) -> Option<&mut Disk> {
-        Some(&mut self.devices.get_mut(&number)?.as_mut()?.disk)
+        let name = self.names.get(&number)?;
+        Some(&mut self.devices.get_mut(name)?.as_mut()?.disk)
     }
 
     pub fn list(&self) -> Vec<Disk> {
@@ -84,7 +95,8 @@ impl Disks {
         let stacked =
             folder.join("slaves").read_dir().is_ok_and(|mut slaves| slaves.next().is_some());
         // A device without a request queue, such as zram, has no request events.
-        let latency = (self.probed && folder.join("mq").exists()).then(Latency::default);
+        let is_probed = self.probed && folder.join("mq").exists() && stat.major != 0;
+        let latency = is_probed.then(Latency::default);
         (folder.exists() && !stacked).then(|| Device {
             last: stat.clone(),
             disk: Disk { name: stat.name.clone(), latency, ..Disk::default() },
@@ -110,6 +122,22 @@ fn add(traffic: &mut Traffic, now: [u64; 3], before: [u64; 3]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn disks_that_share_a_number_are_told_apart() {
+        let root = tempfile::tempdir().unwrap();
+        let mut disks = Disks::new(root.path(), false);
+        for name in ["nvme0c0n1", "nvme1c1n1"] {
+            std::fs::create_dir_all(root.path().join("sys/block").join(name)).unwrap();
+        }
+        for (a, b) in [(10, 500), (13, 540)] {
+            disks.update(&format!(
+                "0 0 nvme0c0n1 5 0 8 1 0 0 0 0 0 {a} 1\n0 0 nvme1c1n1 5 0 8 1 0 0 0 0 0 {b} 1\n"
+            ));
+        }
+        let busy: Vec<_> = disks.list().iter().map(|disk| disk.busy.as_millis()).collect();
+        assert_eq!(busy, [3, 40]);
+    }
 
     #[test]
     fn only_whole_disks_count_and_their_busy_time_survives_a_wrap() {

@@ -1,4 +1,4 @@
-//! The node's memory, from meminfo, zoneinfo and vmstat.
+//! The node's memory, from meminfo and zoneinfo.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use super::{
     zram,
 };
 use crate::{
-    sample::{Holdings, Memory, Paging},
+    sample::{Holdings, Memory},
     units::{Bytes, Uptime},
 };
 
@@ -112,27 +112,6 @@ fn reserve(zoneinfo: &str) -> Option<Bytes> {
     zones.reduce(|a, b| a + b)
 }
 
-pub fn paging(vmstat: &str) -> Paging {
-    let mut paging = Paging::default();
-    for (key, value) in fields(vmstat) {
-        let total = match key {
-            // Up to 4.7 these two carry the zone as a suffix.
-            _ if key.starts_with("pgsteal_kswapd") || key.starts_with("pgsteal_direct") => {
-                &mut paging.reclaimed
-            }
-            "workingset_refault" | "workingset_refault_file" => &mut paging.refaulted,
-            "pswpin" => &mut paging.swapped_in,
-            "oom_kill" => {
-                paging.oom_kills = Some(value);
-                continue;
-            }
-            _ => continue,
-        };
-        *total.get_or_insert_default() += pages(value);
-    }
-    paging
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -170,17 +149,6 @@ mod tests {
             Node 0, zone Normal\n boost 20\n high 120\n managed 9000\n \
             protection: (0, 0, 0)\n pagesets\n high: 99\n";
         assert_eq!(reserve(zoneinfo), Some(pages(40 + 100)));
-    }
-
-    #[test]
-    fn reclaim_is_counted_once_on_old_and_new_kernels() {
-        let old = paging("pgsteal_kswapd_dma 1\npgsteal_kswapd_normal 2\npgsteal_direct_dma 4\n");
-        assert_eq!((old.reclaimed, old.refaulted, old.oom_kills), (Some(pages(7)), None, None));
-        let new = paging(
-            "pgsteal_kswapd 3\npgsteal_direct 4\npgsteal_file 50\n\
-             workingset_refault_anon 9\nworkingset_refault_file 2\n",
-        );
-        assert_eq!((new.reclaimed, new.refaulted), (Some(pages(7)), Some(pages(2))));
     }
 
     proptest! {

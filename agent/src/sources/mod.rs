@@ -9,6 +9,7 @@ mod file;
 pub(crate) mod kubernetes;
 mod memory;
 mod names;
+mod paging;
 mod pressure;
 mod stalls;
 mod stuck;
@@ -34,6 +35,7 @@ use file::Folder;
 pub(crate) use file::pick;
 use memory::MemoryReader;
 use nix::time::{ClockId, clock_gettime};
+use paging::PagingReader;
 use stalls::Stalls;
 use tasks::TaskReader;
 use worker::Worker;
@@ -84,6 +86,7 @@ impl Host {
 pub struct Sources {
     proc: Arc<Folder>,
     memory: MemoryReader,
+    paging: PagingReader,
     cgroups: Cgroups,
     cgroups_problem: Option<String>,
     disks: Disks,
@@ -111,6 +114,7 @@ impl Sources {
             })?,
             daemons: Vec::new(),
             memory: MemoryReader::new(&host.root),
+            paging: PagingReader::default(),
             cgroups: Cgroups::new(&host.root, hierarchy, stalls.zero())?,
             cgroups_problem,
             disks: Disks::new(&host.root, stalls.has_probes()),
@@ -123,7 +127,7 @@ impl Sources {
         let mut states = States::default();
         let memory = states.note("memory", self.memory.read(&self.proc, at));
         let vmstat = states.note("paging", self.proc.read("vmstat"));
-        let paging = vmstat.map(|text| memory::paging(&text)).unwrap_or_default();
+        let paging = vmstat.map(|text| self.paging.read(&text)).unwrap_or_default();
         let pressure = states.note("psi", pressure::read(&self.proc)).unwrap_or_default();
         let tasks = states.note("tasks", self.tasks.read(&self.proc, at));
         let before = std::mem::replace(&mut self.last_paging, paging);
@@ -158,7 +162,7 @@ impl Sources {
         if let Some(residents) = residents {
             self.cgroups.lodge(residents, at);
         }
-        tasks.inspect(|tasks| self.cgroups.count_tasks(*tasks));
+        let tasks = tasks.map(|tasks| self.cgroups.count_tasks(tasks));
         self.cgroups.read_details(Conditions {
             now: at,
             memory: memory.unwrap_or_default(),

@@ -115,22 +115,46 @@ fn swap_is_no_headroom_for_a_pod_that_may_not_use_it() {
         })
     };
     assert_eq!(warning(None), None);
-    assert_eq!(culprit(&warning(Some(Bytes::ZERO)).unwrap()), Some("/a"));
+    for allowed in [Bytes::ZERO, Bytes::mib(100)] {
+        assert_eq!(culprit(&warning(Some(allowed)).unwrap()), Some("/a"));
+    }
+}
+
+/// A second in which so many threads each wait for a request.
+fn queue_for(disk: &str, cgroup: &mut Cgroup, threads: u64) {
+    cgroup.disk = Some(Arc::new(disk.to_owned()));
+    cgroup.counters.add(Counter::WaitIo, threads * 1_000_000);
+    cgroup.counters.add(Counter::BlockTime, threads * 1_000_000);
+    cgroup.counters.add(Counter::BlockRequests, threads * 2);
 }
 
 #[test]
-fn of_two_slow_disks_the_one_with_the_victim_names_the_culprit() {
+fn the_user_of_another_disk_is_not_the_culprit() {
+    for (latency_millis, threads, dirty) in [(900, 90, Bytes::ZERO), (1, 0, Bytes::mib(1024))] {
+        let warning = first_warning(30, |_, sample| {
+            write_to(&mut sample.disks[0], 400);
+            write_to(&mut sample.disks[1], latency_millis);
+            queue_for("sda", &mut sample.cgroups[KUBELET], 1);
+            queue_for("sda", &mut sample.cgroups[A], 39);
+            queue_for("sdb", &mut sample.cgroups[B], threads);
+            let own = holdings(&mut sample.cgroups[B]);
+            (own.dirty, own.cache) = (dirty, dirty);
+        });
+        let warning = warning.unwrap();
+        assert_eq!((warning.kind, culprit(&warning)), (Kind::IoSaturation, Some("/a")));
+    }
+}
+
+#[test]
+fn a_daemon_that_is_alone_on_a_failing_disk_is_its_victim() {
     let warning = first_warning(30, |_, sample| {
-        write_to(&mut sample.disks[0], 400);
-        write_to(&mut sample.disks[1], 900);
-        for (index, disk, threads) in [(KUBELET, "sda", 1), (A, "sda", 39), (B, "sdb", 90)] {
-            let cgroup = &mut sample.cgroups[index];
-            cgroup.disk = Some(Arc::new(disk.to_owned()));
-            cgroup.counters.add(Counter::WaitIo, threads * 1_000_000);
-            cgroup.counters.add(Counter::BlockTime, threads * 1_000_000);
-            cgroup.counters.add(Counter::BlockRequests, threads * 2);
-        }
+        let disk = &mut sample.disks[0];
+        disk.busy += Duration::from_secs(1);
+        let writes = disk.writes.get_or_insert_default();
+        (writes.requests, writes.time) = (writes.requests + 2, disk.busy);
+        queue_for("sda", &mut sample.cgroups[KUBELET], 1);
     });
     let warning = warning.unwrap();
-    assert_eq!((warning.kind, culprit(&warning)), (Kind::IoSaturation, Some("/a")));
+    assert_eq!((warning.severity, culprit(&warning)), (Severity::Critical, None));
+    assert!(warning.summary.starts_with("Although little is asked"), "{}", warning.summary);
 }

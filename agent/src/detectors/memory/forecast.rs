@@ -57,9 +57,7 @@ impl Forecast {
         if net < LEAST_GROWTH || net.share_of(net + pool.spare) < LEAST_USED {
             return None;
         }
-        let may_swap =
-            pool.headroom > pool.spare && unswappable_growth(history, pool, window) < net * 0.5;
-        let pool = if may_swap { pool } else { pool.without_swap() };
+        let pool = pool.with_swap(usable_swap(history, pool, window, net));
 
         let (mut growers, mut headroom, mut explained_rate) = (Vec::new(), pool.headroom, 0.0);
         for (index, part) in history.subtree(pool.top) {
@@ -139,11 +137,25 @@ fn steady_growth(rise: &Rise, window: Window) -> Bytes {
     rise.grown.min(Bytes((rise.per_second * window.length().as_secs_f64() * 1.25) as u64))
 }
 
-fn unswappable_growth(history: &History, pool: Pool, window: Window) -> Bytes {
-    let is_barred =
-        |index| history.lineage(index).any(|(_, part)| part.cgroup.swap_limit == Some(Bytes::ZERO));
-    let barred = history.subtree(pool.top).filter(|&(index, _)| is_barred(index));
-    barred.filter_map(|(_, part)| Some(part.held.as_ref()?.rise(window).grown)).sum()
+/// The free swap, unless most of the growth is in cgroups that may use only so much.
+/// The kubelet allows a pod none by default, and little otherwise.
+fn usable_swap(history: &History, pool: Pool, window: Window, net: Bytes) -> Bytes {
+    let free = pool.headroom - pool.spare;
+    if free == Bytes::ZERO {
+        return free;
+    }
+    let (mut grown, mut allowed) = (Bytes::ZERO, Bytes::ZERO);
+    for (index, part) in history.subtree(pool.top) {
+        let rooms = history
+            .lineage(index)
+            .filter_map(|(_, part)| Some(part.cgroup.swap_limit? - part.subtree.holdings.swapped));
+        if let Some((room, held)) = rooms.min().zip(part.held.as_ref()) {
+            let growth = held.rise(window).grown;
+            grown += growth;
+            allowed += if growth >= LEAST_GROWTH { room } else { Bytes::ZERO };
+        }
+    }
+    if grown < net * 0.5 { free } else { free.min(allowed) }
 }
 
 fn tightest_limit(history: &History, index: usize, pool: Pool) -> Option<(usize, Bytes)> {

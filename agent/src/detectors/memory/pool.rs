@@ -63,13 +63,10 @@ impl Pool {
         self.top == 0
     }
 
-    /// As it is for workloads that may not swap, which is the kubelet's default.
-    pub fn without_swap(self) -> Self {
-        Self {
-            headroom: self.spare,
-            best_case: self.best_case - (self.headroom - self.spare),
-            ..self
-        }
+    /// As it is for workloads that may use only so much of the free swap.
+    pub fn with_swap(self, usable: Bytes) -> Self {
+        let barred = self.headroom - self.spare - usable;
+        Self { headroom: self.headroom - barred, best_case: self.best_case - barred, ..self }
     }
 
     /// What it is called in a sentence.
@@ -87,7 +84,9 @@ impl Pool {
         if !self.is_short {
             return Vec::new();
         }
-        let stalled = history.subtree(self.top).filter(|(_, part)| !part.is_idle());
+        // The root's stalls are mostly the kernel's own, such as kswapd's.
+        let stalled =
+            history.subtree(self.top).filter(|&(index, part)| index > 0 && !part.is_idle());
         // A shared limit that is full of cache has busy readers wait in reclaim all day,
         // and no figure tells how much of what it reclaims comes back.
         let innocent = stalled.filter(|&(index, part)| {

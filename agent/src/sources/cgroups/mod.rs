@@ -46,6 +46,7 @@ pub struct Cgroups {
     node_oom_kills: Option<u64>,
     /// How many threads the node had when the cgroups' were counted.
     counted_threads: Option<Threads>,
+    shared_task_limit: Option<Threads>,
     with_daemons: Vec<CgroupId>,
 }
 
@@ -71,6 +72,7 @@ impl Cgroups {
             step: Bytes::ZERO,
             node_oom_kills: None,
             counted_threads: None,
+            shared_task_limit: None,
             with_daemons: Vec::new(),
         })
     }
@@ -106,7 +108,10 @@ impl Cgroups {
             self.owners.search(&self.tree, io, strangers, now);
         }
         if changed {
+            let had_pods = self.has_pods;
             self.has_pods = identity::assign(&mut self.tree, &self.names);
+            // The first pod shows which cgroup holds the pods, and so whose limit they share.
+            self.counted_threads.take_if(|_| self.has_pods && !had_pods);
         }
         if self.read_names() {
             identity::assign(&mut self.tree, &self.names);
@@ -177,16 +182,22 @@ impl Cgroups {
         }
     }
 
-    /// Counts each cgroup's threads, if the node's have moved by enough to matter.
-    pub fn count_tasks(&mut self, node: Tasks) {
-        let Some(((hierarchy, _), limit)) = self.mounted.as_ref().zip(node.limit) else { return };
-        if self
-            .counted_threads
-            .is_none_or(|counted| counted.0.abs_diff(node.threads.0) > limit.0 / 100)
-        {
-            pids::count(&mut self.tree, hierarchy);
+    /// Counts each cgroup's threads, if the node's have moved by enough to matter, and
+    /// lowers the node's limit to the one that the pods share.
+    ///
+    /// From 6.14 a pod reads a `pid_max` of its own. The kubelet copies the node's to `kubepods`.
+    pub fn count_tasks(&mut self, node: Tasks) -> Tasks {
+        let Some(((hierarchy, _), limit)) = self.mounted.as_ref().zip(node.limit) else {
+            return node;
+        };
+        let lowest = |shared: Option<Threads>| shared.map_or(limit, |shared| shared.min(limit));
+        let step = lowest(self.shared_task_limit).0 / 100;
+        let has_moved = |counted: Threads| counted.0.abs_diff(node.threads.0) > step;
+        if self.counted_threads.is_none_or(has_moved) {
+            self.shared_task_limit = pids::count(&mut self.tree, hierarchy);
             self.counted_threads = Some(node.threads);
         }
+        Tasks { limit: Some(lowest(self.shared_task_limit)), ..node }
     }
 
     pub fn is_shared_by_pods(&self, id: CgroupId) -> bool {
