@@ -1,7 +1,6 @@
 //! `cargo xtask`: everything that takes more than one cargo command.
 
 mod bench;
-mod bench_views;
 mod cluster;
 mod dist;
 mod ebpf;
@@ -39,8 +38,6 @@ enum Task {
     Manifest,
     /// Measure what the agent costs, beside its peers
     Bench(bench::Options),
-    /// Time the report, and the answers of a thrashing guest
-    BenchViews(bench_views::Options),
     #[command(hide = true, subcommand)]
     BenchLoad(bench::Load),
 }
@@ -55,7 +52,6 @@ fn main() -> std::process::ExitCode {
         Task::Dist(options) => dist::run(&options),
         Task::Manifest => dist::write_manifest(),
         Task::Bench(options) => bench::run(&options),
-        Task::BenchViews(options) => bench_views::run(&options),
         Task::BenchLoad(load) => load.run(),
     };
     result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(1, |()| 0).into()

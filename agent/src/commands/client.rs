@@ -96,7 +96,7 @@ pub struct Connection {
     #[arg(long, env = "FORESHOCK_URL", value_name = "URL")]
     url: Option<Address>,
 
-    /// How long to wait for an answer
+    /// How long to wait for each status
     #[arg(long, env = "FORESHOCK_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = timeout)]
     timeout: Duration,
 }
@@ -117,14 +117,7 @@ impl Client {
     /// `named` is an agent that was given as an argument.
     pub fn new(options: &Connection, named: Option<Address>) -> Self {
         // In the agent's own pod or unit, its setting tells where it is.
-        let own = || {
-            std::env::var("FORESHOCK_LISTEN")
-                .ok()?
-                .replace("0.0.0.0", "")
-                .replace("[::]", "[::1]")
-                .parse()
-                .ok()
-        };
+        let own = || std::env::var("FORESHOCK_LISTEN").ok()?.parse().ok();
         let address = named.or_else(|| options.url.clone()).or_else(own);
         let address = address.unwrap_or_else(|| Address(format!("http://127.0.0.1:{PORT}")));
         Self { address, timeout: options.timeout }

@@ -7,8 +7,10 @@ use anyhow::Result;
 use super::review::{Period, review};
 use crate::{
     detectors::Severity,
-    outputs::status::{self, Listing},
-    snapshot::Size,
+    snapshot::{
+        Size,
+        status::{self, Listing},
+    },
     views::Status,
 };
 

@@ -1,6 +1,6 @@
 //! `foreshock report`.
 
-use std::{io::IsTerminal, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{cmp::Ordering, io::IsTerminal, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     detectors::Severity,
+    incidents::Warning,
     recording::EXTENSION,
     snapshot::{Size, Snapshot},
     views::page::{self, Occasion},
@@ -63,21 +64,56 @@ pub fn run(options: Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Of two equals the later is the worse, unless it only holds a warning whose cause is gone.
+/// Of two equally severe incidents the later is the worse. Within one, it is the last
+/// moment with the most victims, unless that only holds a warning whose cause is gone.
 fn is_worse(snapshot: &Snapshot, than: &Snapshot) -> bool {
-    fn gravity(snapshot: &Snapshot) -> Option<(Severity, usize, bool, &str)> {
-        let finding = &snapshot.warnings.first()?.finding;
-        (finding.severity > Severity::Info).then(|| {
-            (
-                finding.severity,
-                finding.victims.len(),
-                finding.time_to_stall.is_some(),
-                &*finding.summary,
-            )
-        })
+    let [new, old] = [snapshot, than].map(|snapshot| {
+        snapshot.warnings.first().filter(|warning| warning.finding.severity > Severity::Info)
+    });
+    let (Some(new), Some(old)) = (new, old) else { return old.is_none() };
+    let harm = |it: &Warning| (it.finding.victims.len(), it.finding.time_to_stall.is_some());
+    match new.finding.severity.cmp(&old.finding.severity) {
+        Ordering::Equal if new.since == old.since => new != old && harm(new) >= harm(old),
+        order => order.is_ge(),
     }
-    match (gravity(snapshot), gravity(than)) {
-        (Some(new), Some(old)) => (new.0, new.1, new.2) >= (old.0, old.1, old.2) && new != old,
-        (_, old) => old.is_none(),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        detectors::{Kind, Victim},
+        engine::Engine,
+        incidents::example,
+        sample::Sample,
+        snapshot::Snapshots,
+        units::WallTime,
+    };
+
+    fn moment(severity: Severity, since: u64, victims: usize) -> Snapshot {
+        let mut warning =
+            Warning { since: WallTime(since), ..example(Kind::MemoryThrash, severity, "/a") };
+        let victim =
+            Victim { workload: Arc::default(), stalled: 1.0, wait_site: None, oldest_wait: None };
+        warning.finding.victims = vec![victim; victims];
+        let calm = Snapshots::new(0).take(Sample::default(), &Engine::default(), &[], None);
+        Snapshot { warnings: vec![warning], ..Arc::into_inner(calm).unwrap() }
+    }
+
+    #[test]
+    fn the_report_is_about_the_height_of_the_last_of_the_gravest_incidents() {
+        use Severity::*;
+        let height = moment(Critical, 10, 5);
+        let later = [
+            (Critical, 10, 6),
+            (Critical, 99, 0),
+            (Critical, 10, 5),
+            (Critical, 10, 4),
+            (Warning, 99, 9),
+            (Info, 99, 9),
+        ];
+        let is_chosen = later
+            .map(|(severity, since, victims)| is_worse(&moment(severity, since, victims), &height));
+        assert_eq!(is_chosen, [true, true, false, false, false, false]);
     }
 }

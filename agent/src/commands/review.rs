@@ -24,6 +24,12 @@ pub struct Period {
     to: Option<WallTime>,
 }
 
+impl Period {
+    pub fn is_whole(&self) -> bool {
+        self.from.or(self.to).is_none()
+    }
+}
+
 /// Fails unless `see` has had a snapshot.
 pub fn review(
     path: &Path,

@@ -54,14 +54,22 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         std::io::stdout().is_terminal(),
         "top needs a terminal; `foreshock status` prints one screen"
     );
-    let named =
-        options.path.as_deref().and_then(input::as_agent).filter(|it| !it.contains("/recording"));
+    let named = options.path.as_deref().and_then(input::as_agent).filter(|url| !is_recording(url));
     let (status, feed) = match &options.path {
         Some(path) if named.is_none() => {
+            let (shown, is_agent) = (path.display(), input::as_agent(path).is_some());
+            ensure!(
+                is_agent || path.exists(),
+                "there is no recording {shown}; for an agent, use --url {shown}"
+            );
             let reel = Reel::load(path, &options.period)?;
             (reel.status()?, Feed::Recording { reel, due: None })
         }
         _ => {
+            ensure!(
+                options.period.is_whole(),
+                "--from and --to are for a recording, such as http://HOST:9747/recording"
+            );
             let named =
                 named.map(str::parse).transpose().map_err(|cause: String| anyhow!(cause))?;
             let client = Client::new(&options.client, named);
@@ -71,6 +79,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let result = show(&mut ratatui::try_init()?, status, feed);
     ratatui::restore();
     result.map(|()| ExitCode::SUCCESS)
+}
+
+fn is_recording(url: &str) -> bool {
+    let (_, rest) = url.split_once("://").unwrap_or(("", url));
+    rest.trim_end_matches('/').ends_with("/recording")
 }
 
 /// On a thread, so that keys work while a dead node keeps it waiting.

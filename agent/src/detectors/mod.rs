@@ -11,6 +11,7 @@ mod trend;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+pub use blame::LISTED;
 use serde::{Serialize, Serializer};
 
 use minicbor::{Decode, Encode};

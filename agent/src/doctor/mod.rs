@@ -13,7 +13,6 @@ use crate::views::{
     text::{colour, hanging},
 };
 pub use evidence::Evidence;
-pub use sources::explains;
 
 const GRADE_WIDTH: usize = 11;
 const NAME_WIDTH: usize = 19;
@@ -63,13 +62,13 @@ impl Diagnosis {
     pub fn text(&self, width: usize) -> String {
         let bold = Style::new().bold();
         let count = |grade| self.detectors.iter().filter(|check| check.state == grade).count();
-        let mut text = format!(
-            "{bold}Of {} detectors, {} work in full, {} in part and {} not at all.{bold:#}\n",
-            self.detectors.len(),
-            count(Grade::Working),
-            count(Grade::Reduced),
-            count(Grade::Missing),
-        );
+        let headline = match [Grade::Working, Grade::Reduced, Grade::Missing].map(count) {
+            [all, 0, 0] => format!("All {all} detectors work in full."),
+            [working, reduced, missing] => {
+                format!("Detectors: {working} working, {reduced} reduced, {missing} missing.")
+            }
+        };
+        let mut text = format!("{bold}{headline}{bold:#}\n");
         for (title, checks) in [("Sources", &self.sources), ("Detectors", &self.detectors)] {
             text += &format!("\n{bold}{title}{bold:#}\n");
             for Check { name, state, cause, fix } in checks {

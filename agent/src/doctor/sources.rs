@@ -26,10 +26,6 @@ const HOST_PROC: &str = "run as root on the host, or mount its /proc under --hos
 const HOST_CGROUPS: &str = "mount the host's /sys/fs/cgroup under --host-root";
 const NEWER_KERNEL: &str = "use a newer kernel";
 
-pub fn explains(source: &str) -> bool {
-    SOURCES.iter().any(|(known, ..)| *known == source)
-}
-
 pub(super) fn check(evidence: &Evidence) -> Vec<Check> {
     let sources = evidence.sample.sources.iter().map(|source| grade(evidence, source));
     sources.chain([wait_sites(evidence), locked_memory(evidence)]).collect()

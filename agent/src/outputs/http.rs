@@ -19,13 +19,12 @@ use hyper_util::{
 };
 use tokio::{net::TcpListener, sync::watch, task::AbortHandle};
 
-use super::{
-    download::Downloads,
-    metrics,
-    status::{self, Listing},
-};
+use super::{download::Downloads, metrics};
 use crate::{
-    snapshot::Snapshot,
+    snapshot::{
+        STALE, Snapshot,
+        status::{self, Listing},
+    },
     sources::monotonic,
     units::Uptime,
     views::{
@@ -42,9 +41,6 @@ const LARGEST_HEAD_BYTES: usize = 16 * 1024;
 
 /// Longer than any scrape interval in common use, so that connections are reused.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(150);
-
-/// A sample this old means that the sampler is stuck or dead.
-pub const STALE: Duration = Duration::from_secs(15);
 
 pub type Latest = watch::Receiver<Arc<Snapshot>>;
 

@@ -5,12 +5,11 @@ use std::time::Duration;
 use tracing::{Level, info, warn};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 
-use super::status::STALLS;
 use crate::{
     detectors::Severity,
     incidents::{Change, Event},
     sample::SourceState,
-    snapshot::Snapshot,
+    snapshot::{Snapshot, status::STALLS},
     units::{Uptime, two_decimals},
 };
 

@@ -6,5 +6,4 @@ pub mod http;
 pub(crate) mod kubernetes;
 pub mod log;
 pub mod metrics;
-pub mod status;
 pub mod timeline;

@@ -42,7 +42,7 @@ pub struct Size {
 }
 
 impl Size {
-    /// About 100 KiB, however many pods there are.
+    /// A little over 100 KiB, however many pods there are.
     pub const AGENT: Self =
         Self { points: 200, workloads: 16, marks: 40, reach: Duration::from_secs(12 * 3600) };
     pub const REPORT: Self =
@@ -105,9 +105,12 @@ impl Chronicle {
 
     pub(super) fn record(&mut self, entry: &Entry) {
         let (at, gap) = self.advance(entry.sample);
-        entry.workloads.iter().for_each(|activity| self.stalled.add_all(&activity.gained));
+        let mut gained = Counters::default();
+        entry.workloads.iter().for_each(|activity| gained.add_all(&activity.gained));
+        self.stalled.add_all(&gained);
         let seconds = |counters: &[Counter]| {
-            let known = counters.iter().filter_map(|&counter| self.stalled.get(counter));
+            // An agent can come back without its probes.
+            let known = counters.iter().filter_map(|&it| gained.get(it).and(self.stalled.get(it)));
             known.map(|micros| micros as f64 / 1e6).reduce(|a, b| a + b)
         };
         let point = Point {
@@ -216,6 +219,16 @@ mod tests {
             _ => None,
         });
         assert_eq!(gaps.collect::<Vec<_>>(), [(Gap::NoSamples, 10), (Gap::Reboot, 60)]);
+    }
+
+    #[test]
+    fn a_stall_that_is_no_longer_measured_is_unknown() {
+        let (mut chronicle, mut measured) = (Chronicle::new(Size::AGENT), Activity::default());
+        measured.gained.add(Counter::WaitMemory, 500_000);
+        record(&mut chronicle, 0, 0, &[measured]);
+        record(&mut chronicle, 1, 1, &[Activity::default()]);
+        let stalled: Vec<_> = chronicle.points.iter().map(|point| point.stalled[0]).collect();
+        assert_eq!(stalled, [Some(0.5), None]);
     }
 
     #[test]

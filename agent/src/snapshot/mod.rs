@@ -5,9 +5,10 @@ mod disks;
 mod exported;
 mod growth;
 mod marks;
+pub mod status;
 mod workloads;
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 pub use chronicle::{CAUSES, Chronicle, Point, Size};
 use exported::Exported;
@@ -25,6 +26,9 @@ use crate::{
     sample::{Disk, Sample},
     units::Bytes,
 };
+
+/// A sample this old means that the sampler is stuck or dead.
+pub const STALE: Duration = Duration::from_secs(15);
 
 pub struct Snapshot {
     /// The sample, without its cgroups and with its disks folded to a few.

@@ -49,7 +49,7 @@ impl Activity {
         let sum = |counters: &[Counter]| {
             counters.iter().map(|&counter| self.rates[counter as usize]).sum::<f32>()
         };
-        let waits = sum(&[WaitMemory, WaitIo, WaitOther, WaitUnknown]);
+        let waits = sum(&Counter::WAITS);
         waits.max(sum(&[ReclaimNode, ReclaimLimit])).max(sum(&[PressureMemory])).into()
     }
 

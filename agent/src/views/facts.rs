@@ -5,10 +5,7 @@ use super::{
     status::{Kubernetes, Status, Usage, Warning},
     verdict::{percent, roughly},
 };
-use crate::{
-    doctor,
-    units::{ByteRate, Bytes},
-};
+use crate::units::{ByteRate, Bytes};
 
 /// So that it all fits one screen.
 const GROWERS_LISTED: usize = 3;
@@ -96,7 +93,8 @@ pub fn growers(status: &Status) -> Option<Fact> {
         let limit = usage.limit_bytes.map_or(", no limit".to_owned(), |it| format!(" of {it}"));
         (&*usage.name.shown, format!("+{}{held}{limit}", ByteRate(rate)))
     });
-    let is_known = status.workloads.iter().any(|usage| usage.growth_bytes_per_second.is_some());
+    let is_known = status.measures_workloads()
+        && status.workloads.iter().any(|usage| usage.growth_bytes_per_second.is_some());
     match growers.is_empty() {
         true => fact("Growing", [if is_known { "nobody" } else { "unknown" }.to_owned()]),
         false => fact("Growing", columns(rows.collect(), GROWERS_LISTED, false)),
@@ -117,7 +115,7 @@ pub fn victims(status: &Status) -> Option<Fact> {
         let share = usage.stalled.filter(|share| *share >= NOTABLE_STALL)?;
         Some((&*usage.name.shown, format!("stalled {} of the time", percent(share.min(1.0)))))
     });
-    let is_known = status.workloads.iter().any(|usage| usage.stalled.is_some());
+    let is_known = status.measures_stalls();
     fact("Stalling", columns(stalling.collect(), VICTIMS_LISTED, false))
         .or_else(|| fact("Stalling", [if is_known { "nobody" } else { "unknown" }.to_owned()]))
 }
@@ -144,7 +142,10 @@ pub fn caveats(status: &Status) -> impl Iterator<Item = Fact> {
 /// What the kernel withholds, and what the agent fails to reach.
 pub fn sources_down(status: &Status) -> impl Iterator<Item = Fact> {
     let down = status.sources.iter().filter_map(|it| Some((&*it.name, it.problem.as_ref()?)));
-    let (kernel, others): (Vec<_>, Vec<_>) = down.partition(|(name, _)| doctor::explains(name));
+    let is_beyond_doctor = |name: &str| {
+        ["recorder", "alertmanager", "kubernetes"].iter().any(|it| name.starts_with(it))
+    };
+    let (others, kernel): (Vec<_>, Vec<_>) = down.partition(|(name, _)| is_beyond_doctor(name));
     let names: Vec<_> = kernel.iter().map(|(name, _)| *name).collect();
     let line = || format!("{} (`foreshock doctor` on the node says why)", names.join(", "));
     let failing = others.iter().map(|(name, problem)| format!("{name}: {problem}"));

@@ -98,7 +98,7 @@ fn node(workloads: u64, falling: u64) -> Value {
         "node": "node-3", "warnings": [], "sources": [{"name": "psi", "problem": "no PSI"}],
         "memory": {"headroom_bytes": left, "headroom_best_case_bytes": left, "capacity_bytes": 65_536 * MIB},
         "headroom_history": (0..=60).rev().map(|step| (10 * step, left + falling * 10 * step)).collect::<Vec<_>>(),
-        "workloads": (0..workloads).map(usage).collect::<Vec<_>>(), "workload_count": workloads,
+        "workloads": (0..workloads).map(usage).collect::<Vec<_>>(), "listable_workloads": workloads,
         "sampled_at": "2026-03-01T03:12:00Z", "sample_age_seconds": 0.4,
     })
 }

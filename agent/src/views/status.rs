@@ -7,9 +7,11 @@ use serde::Deserialize;
 
 use super::printable;
 use crate::{
-    outputs::status::{self, Listing},
     sample::{Cordon, Line, Rejection, Spec, Workload},
-    snapshot::Snapshot,
+    snapshot::{
+        Snapshot,
+        status::{self, Listing},
+    },
     units::{Bytes, WallTime},
 };
 
@@ -70,7 +72,7 @@ pub struct Status {
     #[serde(default)]
     pub headroom_history: Vec<(u64, Bytes)>,
     pub workloads: Vec<Usage>,
-    pub workload_count: Option<usize>,
+    pub listable_workloads: Option<usize>,
     pub kubernetes: Option<Kubernetes>,
     pub sources: Vec<Source>,
     pub sampled_at: WallTime,

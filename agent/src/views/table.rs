@@ -51,7 +51,7 @@ impl Column {
 
     pub fn cell(self, usage: &Usage) -> String {
         match (self, self.value(usage)) {
-            (Self::Limit, None) => "none".to_owned(),
+            (Self::Limit, None) if usage.held_bytes.is_some() => "none".to_owned(),
             (_, None) => UNKNOWN.to_owned(),
             (Self::Memory | Self::Limit, Some(bytes)) => Bytes(bytes as u64).to_string(),
             (_, Some(0.0)) => "0".to_owned(),

@@ -6,7 +6,7 @@ use super::{
     counted,
     status::{Status, Usage, Victim, Warning},
 };
-use crate::{outputs::http::STALE, units::Roughly};
+use crate::{detectors::LISTED, snapshot::STALE, units::Roughly};
 
 /// Its number is the exit code of `foreshock status`, as monitoring plug-ins have it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +58,15 @@ impl Status {
 
     pub fn is_stale(&self) -> bool {
         self.sample_age_seconds >= STALE.as_secs_f64()
+    }
+
+    /// The root is known without any cgroup.
+    pub fn measures_workloads(&self) -> bool {
+        self.workloads.iter().any(|usage| usage.held_bytes.is_some() && usage.name.cgroup != "/")
+    }
+
+    pub fn measures_stalls(&self) -> bool {
+        self.workloads.iter().any(|usage| usage.stalled.is_some())
     }
 
     /// The part that a workload has in the alarms.
@@ -138,6 +147,9 @@ impl Warning {
             (None, []) if &*self.kind == "tasks_stuck" => {
                 "No workload. Those that wait are victims of a mount or a device.".to_owned()
             }
+            (None, []) if !status.measures_workloads() => {
+                "Unknown: the workloads are not measured.".to_owned()
+            }
             (None, []) => "No workload is to blame.".to_owned(),
             (None, all) => {
                 let shares = all
@@ -152,9 +164,8 @@ impl Warning {
         }
     }
 
-    /// A warning lists ten at most.
     pub fn may_have_more_victims(&self) -> bool {
-        self.victims.len() >= 10
+        self.victims.len() >= LISTED
     }
 
     pub fn time_left(&self) -> String {

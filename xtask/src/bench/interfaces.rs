@@ -50,7 +50,7 @@ fn measure(binary: &Path, pods: u32) -> Result<Vec<(String, String)>> {
 
     // An hour is made of copies. Each opens with a checkpoint, which an hour of one run
     // has only every ten minutes.
-    let (recording, hour, page) = (agent.get("/recording")?, path("hour"), path("report.html"));
+    let (recording, hour) = (agent.get("/recording")?, path("hour"));
     fs::write(&hour, &recording)?;
     let replay: serde_json::Value =
         serde_json::from_slice(&foreshock(&["replay", "--json", &hour])?)?;
@@ -59,10 +59,5 @@ fn measure(binary: &Path, pods: u32) -> Result<Vec<(String, String)>> {
     fs::write(&hour, recording.repeat((3600.0 / seconds).ceil() as usize))?;
     drop(agent);
     note("`replay` of an hour", millis(timed(|| foreshock(&["replay", "--json", &hour]))?.0));
-    let (time, _) = timed(|| foreshock(&["report", &hour, "--output", &page]))?;
-    note(
-        "`report` of an hour",
-        format!("{}, {} kB", millis(time), fs::metadata(page)?.len() / 1000),
-    );
     Ok(rows)
 }

@@ -7,6 +7,7 @@ mod node;
 mod probes;
 mod servers;
 mod steady;
+mod views;
 
 use std::{
     path::PathBuf,
@@ -20,7 +21,7 @@ pub use loads::Load;
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(default_values = ["steady", "interfaces", "probes", "churn"])]
+    #[arg(default_values = ["steady", "interfaces", "probes", "churn", "report", "thrash"])]
     parts: Vec<Part>,
     /// The sizes of node, for `steady` and `interfaces`
     #[arg(long, default_value = "10,250,2500", value_delimiter = ',')]
@@ -45,12 +46,27 @@ enum Part {
     Probes,
     /// What is left after 50,000 cgroups have come and gone
     Churn,
+    /// The report of an hour that ends in a freeze
+    Report,
+    /// How fast `status` and the page answer from a thrashing guest
+    Thrash,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let agent =
         options.agent.clone().map_or_else(tools::build_agent, |it| Ok(it.canonicalize()?))?;
     if !options.isolated {
+        // These build and fetch, and need no root.
+        for part in &options.parts {
+            match part {
+                Part::Report => views::report(&agent)?,
+                Part::Thrash => views::thrash(&agent)?,
+                _ => {}
+            }
+        }
+        if options.parts.iter().all(|part| matches!(part, Part::Report | Part::Thrash)) {
+            return Ok(());
+        }
         // The peers look for cloud services, so they get a network of loopback alone.
         servers::fetch_peers()?;
         let shell = tools::shell()?;
@@ -69,6 +85,7 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Interfaces => interfaces::run(&agent, &options.pods),
         Part::Probes => probes::run(&agent),
         Part::Churn => churn::run(&agent),
+        Part::Report | Part::Thrash => Ok(()),
     })
 }
 

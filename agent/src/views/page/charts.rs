@@ -182,10 +182,11 @@ fn workloads(story: &Story, points: &[Arc<Point>]) -> Vec<Line> {
 
 fn stalls(points: &[Arc<Point>]) -> Vec<Line> {
     let lines = CAUSES.iter().enumerate().map(|(cause, (_, name))| {
-        let mut before = None;
+        let mut before = None::<(Duration, f64)>;
         line(name, Colour::nth(cause), points, |point| {
-            let total = point.stalled[cause]?;
-            let (at, earlier) = before.replace((point.at, total)).filter(|_| !point.follows_gap)?;
+            let (last, total) = (before.take(), point.stalled[cause]?);
+            before = Some((point.at, total));
+            let (at, earlier) = last.filter(|_| !point.follows_gap)?;
             (point.at > at).then(|| (total - earlier) / (point.at - at).as_secs_f64())
         })
     });

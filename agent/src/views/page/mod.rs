@@ -16,10 +16,7 @@ use super::{
     table::{self, Column},
     verdict::percent,
 };
-use crate::{
-    outputs::status::Listing,
-    snapshot::{Chronicle, Snapshot},
-};
+use crate::snapshot::{Chronicle, Snapshot, status::Listing};
 use charts::Figure;
 use story::{Moment, Story};
 

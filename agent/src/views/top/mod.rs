@@ -193,7 +193,7 @@ mod tests {
     proptest! {
         #![proptest_config(proptest::test_runner::Config { cases: 48, ..crate::seeded() })]
         #[test]
-        fn no_keys_and_no_size_let_a_name_out_of_its_cell(
+        fn no_keys_and_no_size_push_the_verdict_off_the_screen(
             keys in prop::collection::vec(prop_oneof![
                 prop::sample::select(vec![KeyCode::Enter, KeyCode::Esc, KeyCode::End, KeyCode::PageUp, KeyCode::Backspace]),
                 prop::sample::select("/jksr?09\x1bé".chars().map(KeyCode::Char).collect::<Vec<_>>()),
@@ -201,7 +201,8 @@ mod tests {
             size in (0..130u16, 0..40u16),
         ) {
             let screen = screen(&scenes::hostile(), keys, size);
-            prop_assert!(!screen.contains('\x1b') && screen.lines().count() <= size.1.into());
+            let has_room = size.0 >= 10 && size.1 >= 20;
+            prop_assert!(!has_room || screen.starts_with("\" CRITICAL "), "{}", screen);
         }
     }
 }

@@ -4,7 +4,7 @@ use ratatui::text::Line;
 
 use super::draw::labelled;
 use crate::{
-    outputs::status::STALLS,
+    snapshot::status::STALLS,
     views::{
         facts::Fact,
         status::Usage,

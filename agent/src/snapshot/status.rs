@@ -4,12 +4,12 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
 
+use super::{Activity, Headroom, Snapshot};
 use crate::{
     incidents::Warning,
     ledger::Ledger,
     recording::PreviousBoot,
     sample::{Counter, Process, Workload},
-    snapshot::{Activity, Headroom, Snapshot},
     units::{Bytes, WallTime, two_decimals},
 };
 
@@ -35,7 +35,7 @@ struct Status<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     headroom_history: Option<Vec<(u64, Bytes)>>,
     workloads: Vec<WorkloadStatus<'a>>,
-    workload_count: usize,
+    listable_workloads: usize,
     kubernetes: Option<Ledger>,
     sources: Vec<Source<'a>>,
     sampled_at: WallTime,
@@ -113,7 +113,7 @@ pub fn render(snapshot: &Snapshot, age: Duration, listing: Listing) -> String {
         memory: snapshot.headroom,
         headroom_history: (listing != Listing::Usual).then(|| headroom_history(snapshot)),
         workloads: listed(snapshot, listing).map(workload_status).collect(),
-        workload_count: snapshot.busiest.len(),
+        listable_workloads: snapshot.busiest.len(),
         kubernetes: Ledger::of(snapshot),
         sources: sources.collect(),
         sampled_at: snapshot.node.wall,
