@@ -1,5 +1,5 @@
 //! The node condition. It exists only while it is true, so a healthy fleet causes no
-//! writes and an uninstall leaves nothing behind.
+//! writes, and an uninstall leaves nothing on its nodes.
 
 use std::time::Instant;
 

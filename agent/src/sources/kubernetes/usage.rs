@@ -13,18 +13,21 @@ pub struct Usage<'a>(FxHashMap<(&'a str, &'a str), Bytes>);
 impl<'a> Usage<'a> {
     /// `None` if the cgroup tree cannot be read.
     pub fn of(cgroups: &'a [Cgroup]) -> Option<Self> {
-        let (mut pods, mut current) = (FxHashMap::<_, Bytes>::default(), None);
-        for Cgroup { place, detail, .. } in cgroups {
-            current = current.filter(|&(depth, _)| place.depth > depth).or_else(|| {
-                let is_pod = place.role == Role::Pod || place.workload.pod.is_some();
-                is_pod.then(|| (place.depth, key(&place.workload)))
-            });
-            if let Some((_, pod)) = current {
-                let own = detail.map(|detail| detail.own).unwrap_or_default();
-                *pods.entry(pod).or_default() += own.held() + own.warm();
+        let (mut pods, mut rest) = (FxHashMap::<_, Bytes>::default(), cgroups);
+        while let [top @ Cgroup { place, .. }, after @ ..] = rest {
+            if place.role != Role::Pod && place.workload.pod.is_none() {
+                rest = after;
+                continue;
             }
+            let below = after.iter().take_while(|cgroup| cgroup.place.depth > place.depth).count();
+            let pod;
+            (pod, rest) = rest.split_at(1 + below);
+            let own = |cgroup: &Cgroup| cgroup.detail.map(|it| it.own.held() + it.own.warm());
+            // Until its details have been read, all of its cache counts.
+            let used = pod.iter().map(own).sum::<Option<Bytes>>().or(top.usage);
+            *pods.entry(key(&place.workload)).or_default() += used.unwrap_or_default();
         }
-        (cgroups.len() > 1).then_some(Self(pods))
+        cgroups.iter().any(|cgroup| cgroup.usage.is_some()).then_some(Self(pods))
     }
 
     pub fn pods(&self) -> usize {

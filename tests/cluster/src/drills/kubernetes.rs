@@ -1,6 +1,9 @@
 //! What an agent with `kubernetes.enabled` says of a real kubelet's node.
 
-use std::{thread, time::Instant};
+use std::{
+    thread,
+    time::{Instant, SystemTime},
+};
 
 use anyhow::{Context, Result, ensure};
 use foreshock_lab::scrape::Metrics;
@@ -15,7 +18,7 @@ use crate::{
 
 pub const FLAG: &str = "--set=kubernetes.enabled=true";
 
-/// The ledger for a mix of pods, then a storm of pods that the kubelet rejects.
+/// The ledger for a mix of pods, a storm of pods that the kubelet rejects, and a cordon.
 pub fn run(stage: &Stage) -> Result<()> {
     let Stage { plane, prometheus, .. } = stage;
     plane.apply(ledger::MIX)?;
@@ -51,7 +54,25 @@ pub fn run(stage: &Stage) -> Result<()> {
     rule("pending|firing")?;
     plane.kubectl(&["delete", "deployment", "storm"])?;
     println!("the storm fires {}", rule("firing")?);
-    await_ledger(stage).map(drop)
+    await_ledger(stage)?;
+    cordon(stage)
+}
+
+/// The node controller answers a cordon with a taint, and must not get the blame.
+fn cordon(stage: &Stage) -> Result<()> {
+    let plane = &stage.plane;
+    let now = || SystemTime::UNIX_EPOCH.elapsed().map(|time| time.as_secs() as f64);
+    let (before, patch) = (now()?, r#"--patch={"spec":{"unschedulable":true}}"#);
+    plane.kubectl(&["patch", "node", node::NAME, "--field-manager=spot-handler", patch])?;
+    let during = before..=now()?;
+    wait_until("the taint", || Ok(plane.get(&["node", node::NAME])?["spec"]["taints"].is_array()))?;
+    let since = wait_for("the cordon", || {
+        let name = "kubernetes_cordoned_since_timestamp_seconds";
+        scrape(stage)?.sum(name, &[("manager", "spot-handler")]).context("it is not reported")
+    })?;
+    ensure!(during.contains(&since), "the cordon's time is {since}, and not in {during:?}");
+    println!("the cordon has its manager and its time");
+    plane.kubectl(&["uncordon", node::NAME]).map(drop)
 }
 
 fn scrape(Stage { plane, node, .. }: &Stage) -> Result<Metrics> {
