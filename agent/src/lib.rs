@@ -23,6 +23,7 @@ pub mod sample;
 mod sampler;
 pub mod snapshot;
 pub mod sources;
+mod threads;
 pub mod units;
 pub mod views;
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, thread, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::sync::watch;
 
 use crate::{
@@ -13,9 +13,8 @@ use crate::{
     sample::SourceState,
     snapshot::{Snapshot, Snapshots},
     sources::{Sources, kubernetes::Watcher, monotonic},
+    threads,
 };
-
-const STACK_BYTES: usize = 512 * 1024;
 
 /// What a sample holds that does not come from the kernel.
 pub struct Surroundings {
@@ -63,11 +62,7 @@ impl Sampler {
                 }
             }
         };
-        thread::Builder::new()
-            .name("sampler".into())
-            .stack_size(STACK_BYTES)
-            .spawn(sample)
-            .context("cannot start the sampler")?;
+        threads::spawn("sampler", sample)?;
         Ok(latest)
     }
 

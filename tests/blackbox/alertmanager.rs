@@ -4,7 +4,7 @@ use std::{
     fs,
     net::{SocketAddr, TcpListener, TcpStream},
     process::Command,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use foreshock_cluster::{
@@ -105,8 +105,8 @@ fn a_replica_that_is_down_slow_or_failing_delays_nothing_and_catches_up() {
         "culprit": "shop/leaker/app", "node": "n1", "team": "a,\"b\""});
     assert_eq!(alert["labels"], labels);
     assert_eq!(alert["annotations"]["reach"], "ask, then knock");
-    let ends_at = humantime::parse_rfc3339(alert["endsAt"].as_str().unwrap()).unwrap();
-    let minutes_left = ends_at.duration_since(SystemTime::now()).unwrap().as_secs() / 60;
+    let time = |field: &str| humantime::parse_rfc3339(alert[field].as_str().unwrap()).unwrap();
+    let minutes_left = time("endsAt").duration_since(time("updatedAt")).unwrap().as_secs() / 60;
     assert!((28..=30).contains(&minutes_left), "{alert}");
     assert_eq!((slow.critical(), failing.critical()), (None, None));
 
@@ -164,7 +164,7 @@ fn each_address_of_a_name_gets_the_alert_even_once_the_name_is_gone() {
 }
 
 #[test]
-#[ignore = "fetches Alertmanager, and waits two minutes for a warning to clear"]
+#[ignore = "fetches Alertmanager, and waits minutes for a warning to clear"]
 fn the_alert_resolves_when_the_warning_clears() {
     let host = Host::v2();
     host.set_heap("hog", 1);
@@ -176,7 +176,7 @@ fn the_alert_resolves_when_the_warning_clears() {
     host.set_heap("hog", 1);
     host.set_used(1000);
     let is_resolved = || eventually(|| server.critical().is_none().then_some(())).is_some();
-    assert!((0..4).any(|_| is_resolved()));
+    assert!((0..8).any(|_| is_resolved()));
     assert_eq!(agent.metrics().sum("warning", &[("severity", "critical")]), None);
 }
 

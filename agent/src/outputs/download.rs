@@ -4,11 +4,10 @@
 use std::{
     io::{self, Write},
     sync::mpsc::{SyncSender, sync_channel},
-    thread,
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::{
     body::Body,
     http::{StatusCode, header},
@@ -17,10 +16,9 @@ use axum::{
 use tokio::{runtime::Handle, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::recording::Recorder;
+use crate::{recording::Recorder, threads};
 
 const THREADS: usize = 2;
-const STACK_BYTES: usize = 256 * 1024;
 const CHUNK_BYTES: usize = 64 * 1024;
 
 /// A client that reads nothing for this long gives up its place.
@@ -35,14 +33,10 @@ impl Downloads {
         let spawn = |recorder: Recorder| {
             let (sender, requests) = sync_channel(0);
             let serve = move || requests.into_iter().for_each(|pipe| copy(&recorder, pipe));
-            thread::Builder::new()
-                .name("download".into())
-                .stack_size(STACK_BYTES)
-                .spawn(serve)
-                .map(|_| sender)
+            threads::spawn("download", serve).map(|()| sender)
         };
         let threads = recorder.into_iter().cycle().take(THREADS).cloned().map(spawn);
-        Ok(Self(threads.collect::<io::Result<_>>().context("cannot start the download threads")?))
+        Ok(Self(threads.collect::<Result<_>>()?))
     }
 
     pub async fn serve(self) -> Response {

@@ -1,6 +1,9 @@
 //! The log. Names and sentences that hold them go into fields, which are escaped.
 
-use std::time::Duration;
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
 
 use tracing::{Level, info, warn};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
@@ -11,6 +14,7 @@ use crate::{
     sample::SourceState,
     snapshot::{Snapshot, status::STALLS},
     units::{Uptime, two_decimals},
+    views::printable_json,
 };
 
 /// Stalling workloads are listed this often at most, and only the worst few.
@@ -27,10 +31,8 @@ pub enum Format {
 /// Standard error can be a pipe that nobody drains, so a thread of its own writes
 /// the lines, and drops them when it cannot. Dropping the guard flushes.
 pub fn start(format: Format, level: Level) -> WorkerGuard {
-    let (writer, guard) = NonBlockingBuilder::default()
-        .buffered_lines_limit(256)
-        .thread_name("log")
-        .finish(std::io::stderr());
+    let (writer, guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(256).thread_name("log").finish(Stderr);
     let builder =
         tracing_subscriber::fmt().with_writer(writer).with_max_level(level).with_target(false);
     match format {
@@ -38,6 +40,20 @@ pub fn start(format: Format, level: Level) -> WorkerGuard {
         Format::Json => builder.json().flatten_event(true).init(),
     }
     guard
+}
+
+/// Takes whole lines. The text format has escaped the controls that JSON leaves as they are.
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(printable_json(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Says what has changed, once.

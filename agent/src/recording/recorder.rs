@@ -5,11 +5,10 @@ use std::{
     io::{self, Read, Write},
     path::{Path, PathBuf},
     sync::{Arc, PoisonError, mpsc},
-    thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{
     block::{Entry, Origin, append},
@@ -19,9 +18,7 @@ use super::{
     store::{OpenError, Store},
     tape::Tape,
 };
-use crate::{engine::Engine, sources::monotonic, units::Bytes};
-
-const STACK_BYTES: usize = 512 * 1024;
+use crate::{engine::Engine, sources::monotonic, threads, units::Bytes};
 
 /// How long starting and stopping wait for the disk.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -49,11 +46,7 @@ impl Recorder {
             let _ = started.send(writer.begin());
             writer.run();
         };
-        thread::Builder::new()
-            .name("recorder".into())
-            .stack_size(STACK_BYTES)
-            .spawn(work)
-            .context("cannot start the recorder")?;
+        threads::spawn("recorder", work)?;
         let engine = resumed.recv_timeout(PATIENCE).unwrap_or_else(|_| Ok(Engine::default()))?;
         Ok((
             engine,

@@ -11,11 +11,10 @@ mod url;
 use std::{
     net::SocketAddr,
     sync::{Arc, OnceLock, mpsc},
-    thread,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 pub use backoff::Backoff;
 pub use credentials::CredentialFiles;
 use credentials::Credentials;
@@ -32,7 +31,8 @@ use ureq::{
 };
 pub use url::Url;
 
-const STACK_BYTES: usize = 512 * 1024;
+use crate::threads;
+
 const BUFFER_BYTES: usize = 16 * 1024;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -76,7 +76,7 @@ impl Remote {
         let (refresh_now, asked) = mpsc::sync_channel(1);
         let remote = Self { url: url.clone(), route, first_lookup: Arc::default(), refresh_now };
         let first_lookup = remote.first_lookup.clone();
-        spawn("lookup", move || {
+        threads::spawn("lookup", move || {
             loop {
                 let found = url.resolve();
                 let pause = if found.is_ok() { REFRESH } else { REFRESH_WITHOUT_DNS };
@@ -158,12 +158,6 @@ impl Resolver for Known {
         self.0.iter().take(url::MOST_ADDRESSES).for_each(|&address| addresses.push(address));
         Ok(addresses)
     }
-}
-
-/// Starts a thread with room on its stack for TLS.
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let builder = thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
-    builder.spawn(work).map(drop).with_context(|| format!("cannot start the {name} thread"))
 }
 
 #[cfg(test)]

@@ -3,13 +3,12 @@
 
 use std::{
     sync::mpsc::{self, Receiver, SyncSender},
-    thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-const STACK_BYTES: usize = 256 * 1024;
+use crate::threads;
 
 /// An answer this late means that the read hangs.
 const STUCK_AFTER: Duration = Duration::from_secs(3);
@@ -27,11 +26,7 @@ impl<Job: Send + 'static, Answer: Send + 'static> Worker<Job, Answer> {
     pub fn spawn(name: &str, mut work: impl FnMut(Job) -> Answer + Send + 'static) -> Result<Self> {
         let (jobs, inbox) = mpsc::sync_channel(1);
         let (outbox, answers) = mpsc::sync_channel(1);
-        thread::Builder::new()
-            .name(name.to_owned())
-            .stack_size(STACK_BYTES)
-            .spawn(move || inbox.into_iter().try_for_each(|job| outbox.send(work(job))))
-            .with_context(|| format!("cannot start the {name} thread"))?;
+        threads::spawn(name, move || inbox.into_iter().try_for_each(|job| outbox.send(work(job))))?;
         Ok(Self { jobs, answers, asked_at: None })
     }
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::{
     detectors::{Severity, Victim},
     incidents::{Identity, Warning},
+    recording::PreviousBoot,
     units::WallTime,
 };
 
@@ -16,20 +17,47 @@ pub const OWN_LABELS: [&str; 5] = ["alertname", "node", "kind", "severity", "cul
 /// An alert outlives a node that dies under it by this long.
 const LIFETIME_SECONDS: u64 = 30 * 60;
 
+/// Prometheus sees a clearing up to a scrape and an evaluation later, and until then its
+/// rule would raise a resolved alert again.
+const RESOLUTION_DELAY_SECONDS: u64 = 45;
+
+/// Until Prometheus has seen a warning come back, it repeats the last one's resolution.
+const YOUNG_SECONDS: u64 = 90;
+
 pub type Pairs = BTreeMap<String, String>;
+
+/// It rises whenever an alert begins or is resolved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Edition(pub(super) u64);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Urgency {
+    Idle,
+    Firing,
+    JustRaised,
+}
+
+pub struct Batch {
+    pub json: Vec<u8>,
+    pub edition: Edition,
+    pub urgency: Urgency,
+}
 
 #[derive(Clone)]
 struct Known {
     warning: Warning,
     cleared_at: Option<WallTime>,
+    resolved_in: Option<Edition>,
 }
 
 /// Those that are raised, and those that have cleared but that a replica which missed
 /// the news would still hold.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Alerts {
     known: BTreeMap<Identity, Known>,
+    pub edition: Edition,
     sampled_at: WallTime,
+    knows_previous_boot: bool,
     node: String,
     given_labels: Pairs,
     given_annotations: Pairs,
@@ -46,33 +74,69 @@ struct Alert<'a> {
 
 impl Alerts {
     pub fn new(node: &str, given_labels: Pairs, given_annotations: Pairs) -> Self {
-        let (known, sampled_at) = Default::default();
-        Self { known, sampled_at, node: node.to_owned(), given_labels, given_annotations }
+        Self { node: node.to_owned(), given_labels, given_annotations, ..Self::default() }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.known.is_empty()
-    }
-
-    /// Returns whether an alert has begun or ended.
-    pub fn update(&mut self, warnings: &[Warning], now: WallTime) -> bool {
-        let raised = warnings.iter().filter(|warning| warning.finding.severity > Severity::Info);
-        let raised: BTreeMap<_, _> = raised.map(|warning| (warning.identity(), warning)).collect();
-        let firing = self.known.iter().filter(|(_, known)| known.cleared_at.is_none());
-        let is_news = !firing.map(|(identity, _)| identity).eq(raised.keys());
-        self.known.retain(|_, known| {
-            now.0.abs_diff(known.cleared_at.get_or_insert(now).0) < LIFETIME_SECONDS
-        });
-        for (identity, warning) in raised {
-            self.known.insert(identity, Known { warning: warning.clone(), cleared_at: None });
+    pub fn update(
+        &mut self,
+        warnings: &[Warning],
+        previous_boot: Option<&PreviousBoot>,
+        now: WallTime,
+    ) {
+        let age = |at: WallTime| now.0.abs_diff(at.0);
+        let open = |warning: &Warning| Known {
+            warning: warning.clone(),
+            cleared_at: None,
+            resolved_in: None,
+        };
+        // The node is back. Left to expire, that alert would swallow the page for a second freeze.
+        if let Some(PreviousBoot { warning, ended_at }) = previous_boot
+            && !std::mem::replace(&mut self.knows_previous_boot, true)
+            && age(*ended_at) < LIFETIME_SECONDS
+        {
+            self.known
+                .entry(warning.identity())
+                .or_insert(Known { cleared_at: Some(now), ..open(warning) });
         }
+
+        let raised = warnings.iter().filter(|warning| warning.finding.severity > Severity::Info);
+        let mut raised: BTreeMap<_, _> =
+            raised.map(|warning| (warning.identity(), open(warning))).collect();
+        let is_firing =
+            |identity| self.known.get(identity).is_some_and(|known| known.cleared_at.is_none());
+        if !raised.keys().all(is_firing) {
+            self.edition.0 += 1;
+        }
+        self.known.retain(|identity, known| {
+            let cleared_for = age(*known.cleared_at.get_or_insert(now));
+            if cleared_for >= RESOLUTION_DELAY_SECONDS && known.resolved_in.is_none() {
+                self.edition.0 += 1;
+                known.resolved_in = Some(self.edition);
+            }
+            cleared_for < LIFETIME_SECONDS && !raised.contains_key(identity)
+        });
+        self.known.append(&mut raised);
         self.sampled_at = now;
-        is_news
     }
 
-    pub fn to_json(&self) -> Vec<u8> {
-        let alerts: Vec<_> = self.known.values().map(|known| self.alert(known)).collect();
-        serde_json::to_vec(&alerts).expect("all keys are strings")
+    /// For a replica that has taken the edition `taken`. It gets no resolution twice, since
+    /// that would restart its group's timer and so delay the next page.
+    pub fn batch(&self, taken: Edition) -> Batch {
+        let known = self.known.values();
+        let due =
+            known.filter(|known| known.cleared_at.is_none() || known.resolved_in > Some(taken));
+        let alerts: Vec<_> = due.map(|known| self.alert(known)).collect();
+        let is_young = |alert: &Alert| {
+            alert.ends_at > self.sampled_at
+                && self.sampled_at.0.abs_diff(alert.starts_at.0) < YOUNG_SECONDS
+        };
+        let urgency = match &alerts[..] {
+            [] => Urgency::Idle,
+            alerts if alerts.iter().any(is_young) => Urgency::JustRaised,
+            _ => Urgency::Firing,
+        };
+        let json = serde_json::to_vec(&alerts).expect("all keys are strings");
+        Batch { json, edition: self.edition, urgency }
     }
 
     fn alert<'a>(&'a self, known: &'a Known) -> Alert<'a> {
@@ -131,8 +195,14 @@ mod tests {
         Alerts::new("n1", [("cluster".into(), "prod".into())].into(), Pairs::new())
     }
 
-    fn sent(alerts: &Alerts) -> Vec<Value> {
-        serde_json::from_slice(&alerts.to_json()).unwrap()
+    fn sent(alerts: &Alerts, taken: Edition) -> Vec<Value> {
+        serde_json::from_slice(&alerts.batch(taken).json).unwrap()
+    }
+
+    /// The minute in which each alert ends.
+    fn ends(alerts: &Alerts, taken: Edition) -> Vec<u64> {
+        let end = |alert: &Value| alert["endsAt"].as_str().unwrap()[14..16].parse().unwrap();
+        sent(alerts, taken).iter().map(end).collect()
     }
 
     #[test]
@@ -148,31 +218,45 @@ mod tests {
             oldest_wait: None,
         });
         let mut alerts = alerts();
-        alerts.update(&[warning], WallTime(60));
+        alerts.update(&[warning], None, WallTime(60));
         let expected = json!({
             "labels": {"alertname": "ForeshockWarning", "cluster": "prod", "kind": "memory_thrash", "node": "n1", "severity": "critical"},
             "annotations": {"summary": "/a did it", "contributors": "/b (40%)", "victims": "/b (90% stalled)"},
             "startsAt": "1970-01-01T00:00:00Z",
             "endsAt": "1970-01-01T00:31:00Z",
         });
-        assert_eq!(sent(&alerts), [expected]);
+        assert_eq!(sent(&alerts, Edition(0)), [expected]);
     }
 
     #[test]
-    fn an_alert_ends_with_its_severity_and_is_forgotten_once_it_would_have_expired() {
+    fn an_alert_is_resolved_once_a_little_after_its_severity_ends() {
         let mut alerts = alerts();
         let mut step = |minute: u64, severity: Option<Severity>| {
             let warning = severity.map(|severity| example(Kind::MemoryThrash, severity, "/a"));
-            let is_news = alerts.update(warning.as_slice(), WallTime(minute * 60));
-            let end = |alert: &Value| alert["endsAt"].as_str().unwrap()[14..16].parse().unwrap();
-            (is_news, sent(&alerts).iter().map(end).collect::<Vec<u64>>())
+            let taken = alerts.edition;
+            alerts.update(warning.as_slice(), None, WallTime(minute * 60));
+            (alerts.edition > taken, alerts.batch(taken).urgency, ends(&alerts, taken))
         };
-        assert_eq!(step(0, Some(Severity::Info)), (false, vec![]));
-        assert_eq!(step(1, Some(Severity::Warning)), (true, vec![31]));
-        assert_eq!(step(2, Some(Severity::Warning)), (false, vec![32]));
-        assert_eq!(step(3, Some(Severity::Critical)), (true, vec![3, 33]));
-        assert_eq!(step(4, None), (true, vec![3, 4]));
-        assert_eq!(step(33, None), (false, vec![4]));
-        assert_eq!(step(34, None), (false, vec![]));
+        use Urgency::*;
+        assert_eq!(step(0, Some(Severity::Info)), (false, Idle, vec![]));
+        assert_eq!(step(1, Some(Severity::Warning)), (true, JustRaised, vec![31]));
+        assert_eq!(step(2, Some(Severity::Warning)), (false, Firing, vec![32]));
+        assert_eq!(step(3, Some(Severity::Critical)), (true, Firing, vec![33]));
+        assert_eq!(step(4, Some(Severity::Critical)), (true, Firing, vec![3, 34]));
+        assert_eq!(step(5, None), (false, Idle, vec![]));
+        assert_eq!(step(6, None), (true, Firing, vec![5]));
+        assert_eq!(step(33, None), (false, Idle, vec![]));
+        assert_eq!(ends(&alerts, Edition(0)), [5], "for a replica that was away, unless expired");
+    }
+
+    #[test]
+    fn the_alert_under_which_the_node_died_is_resolved_when_it_is_back() {
+        let warning = example(Kind::MemoryThrash, Severity::Critical, "/a");
+        let (boot, mut alerts) = (PreviousBoot { warning, ended_at: WallTime(60) }, alerts());
+        for (minute, expected) in [(5, vec![]), (6, vec![5]), (7, vec![])] {
+            let taken = alerts.edition;
+            alerts.update(&[], Some(&boot), WallTime(minute * 60));
+            assert_eq!(ends(&alerts, taken), expected);
+        }
     }
 }

@@ -21,7 +21,10 @@ use replicas::Replicas;
 use ureq::http::Method;
 
 use super::http::Latest;
-use crate::remote::{self, Call, Health, Remote};
+use crate::{
+    remote::{Call, Health, Remote},
+    threads,
+};
 
 const API_PATH: &str = "/api/v2/alerts";
 const POLL: Duration = Duration::from_millis(250);
@@ -58,7 +61,7 @@ impl Push {
             for _ in 0..if target.remote.url.has_name() { THREADS_FOR_A_NAME } else { 1 } {
                 let (target, latest, health) =
                     (target.clone(), latest.clone(), self.health.clone());
-                remote::spawn("alertmanager", move || {
+                threads::spawn("alertmanager", move || {
                     loop {
                         if let Some(outcome) = target.push(&latest) {
                             let what = format!("cannot push to {}", target.remote.url);
@@ -84,14 +87,15 @@ impl Target {
             Ok(addresses) => addresses,
             Err(error) => return Some(Err(error)),
         };
-        let (address, body, is_idle) = {
+        let (address, batch) = {
             let (alerts, replicas) = &mut *lock();
             let snapshot = latest.borrow().clone();
-            replicas.update(&addresses, alerts.update(&snapshot.warnings, snapshot.node.wall));
-            (replicas.take_due(Instant::now())?, alerts.to_json(), alerts.is_empty())
+            alerts.update(&snapshot.warnings, snapshot.previous_boot(), snapshot.node.wall);
+            let (address, taken) = replicas.take_due(&addresses, alerts.edition, Instant::now())?;
+            (address, alerts.batch(taken))
         };
-        let outcome = self.post(address, &body).inspect_err(|_| self.remote.refresh());
-        lock().1.settle(address, outcome, is_idle, Instant::now())
+        let outcome = self.post(address, &batch.json).inspect_err(|_| self.remote.refresh());
+        lock().1.settle(address, &batch, outcome, Instant::now())
     }
 
     fn post(&self, address: SocketAddr, body: &[u8]) -> Result<()> {

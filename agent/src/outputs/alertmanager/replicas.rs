@@ -8,10 +8,12 @@ use std::{
 
 use anyhow::{Result, anyhow};
 
+use super::alerts::{Batch, Edition, Urgency};
 use crate::remote::Backoff;
 
 /// Alertmanager forgets its alerts when it restarts.
 const REFRESH: Duration = Duration::from_secs(30);
+const QUICK_REFRESH: Duration = Duration::from_secs(5);
 
 /// An empty list shows a wrong address or token before a warning depends on them.
 const REHEARSAL: Duration = Duration::from_secs(300);
@@ -23,32 +25,37 @@ pub struct Replicas(BTreeMap<SocketAddr, Replica>);
 
 #[derive(Default)]
 struct Replica {
-    /// `None` if it has not had the latest news.
     due: Option<Instant>,
+    offered: Edition,
+    taken: Edition,
     is_busy: bool,
     backoff: Backoff,
     last: Option<Result<(), String>>,
 }
 
 impl Replicas {
-    pub fn update(&mut self, addresses: &[SocketAddr], is_news: bool) {
+    /// Those that answer go first, and then the one that has waited longest. Also returns
+    /// the edition that it has.
+    pub fn take_due(
+        &mut self,
+        addresses: &[SocketAddr],
+        latest: Edition,
+        now: Instant,
+    ) -> Option<(SocketAddr, Edition)> {
         self.0.retain(|address, _| addresses.contains(address));
         for &address in addresses {
-            let replica = self.0.entry(address).or_default();
-            if is_news {
-                (replica.due, replica.backoff) = Default::default();
-            }
+            self.0.entry(address).or_default();
         }
-    }
-
-    /// Those that answer go first, and then the one that has waited longest.
-    pub fn take_due(&mut self, now: Instant) -> Option<SocketAddr> {
-        let due =
-            self.0.iter_mut().filter(|(_, replica)| !replica.is_busy && replica.due <= Some(now));
+        let due = self.0.iter_mut().filter(|(_, replica)| {
+            !replica.is_busy && (replica.offered < latest || replica.due <= Some(now))
+        });
         let (&address, replica) =
             due.min_by_key(|(_, replica)| (matches!(replica.last, Some(Err(_))), replica.due))?;
-        (replica.is_busy, replica.due) = (true, Some(now));
-        Some(address)
+        if replica.offered < latest {
+            replica.backoff = Backoff::default();
+        }
+        (replica.is_busy, replica.offered) = (true, latest);
+        Some((address, replica.taken))
     }
 
     /// The URL works if any replica does: `localhost` also names an address on which nothing
@@ -56,18 +63,22 @@ impl Replicas {
     pub fn settle(
         &mut self,
         address: SocketAddr,
+        batch: &Batch,
         outcome: Result<()>,
-        is_idle: bool,
         now: Instant,
     ) -> Option<Result<()>> {
         let replica = self.0.get_mut(&address)?;
-        let pause = if outcome.is_ok() {
-            replica.backoff = Backoff::default();
-            if is_idle { REHEARSAL } else { REFRESH }
-        } else {
-            replica.backoff.fail(if is_idle { REFRESH } else { LONGEST_PAUSE })
+        if outcome.is_ok() {
+            (replica.backoff, replica.taken) = (Backoff::default(), batch.edition);
+        }
+        let pause = match (&outcome, batch.urgency) {
+            (Ok(()), Urgency::Idle) => REHEARSAL,
+            (Ok(()), Urgency::Firing) => REFRESH,
+            (Ok(()), Urgency::JustRaised) => QUICK_REFRESH,
+            (Err(_), Urgency::Idle) => replica.backoff.fail(REFRESH),
+            (Err(_), _) => replica.backoff.fail(LONGEST_PAUSE),
         };
-        (replica.is_busy, replica.due) = (false, replica.due.and(Some(now + pause)));
+        (replica.is_busy, replica.due) = (false, Some(now + pause));
         replica.last = Some(outcome.map_err(|error| format!("{error:#}")));
 
         if self.0.values().any(|replica| replica.last == Some(Ok(()))) {
@@ -84,21 +95,27 @@ mod tests {
 
     #[test]
     fn news_reaches_one_replica_while_another_hangs_and_that_one_afterwards() {
-        let addresses @ [hung, healthy] = [1, 2].map(|port| ([127, 0, 0, 1], port).into());
+        let all @ [hung, healthy] = [1, 2].map(|port| ([127, 0, 0, 1], port).into());
         let (mut replicas, now) = (Replicas::default(), Instant::now());
-        replicas.update(&addresses, false);
-        assert_eq!([(); 3].map(|()| replicas.take_due(now)), [Some(hung), Some(healthy), None]);
-        assert!(replicas.settle(healthy, Ok(()), true, now).unwrap().is_ok());
-        assert_eq!(replicas.take_due(now + REFRESH), None);
+        let (old, new) = (Edition(1), Edition(2));
+        let batch = |edition, urgency| Batch { json: Vec::new(), edition, urgency };
+        let taken = [(); 3].map(|()| Some(replicas.take_due(&all, old, now)?.0));
+        assert_eq!(taken, [Some(hung), Some(healthy), None]);
+        assert!(replicas.settle(healthy, &batch(old, Urgency::Idle), Ok(()), now).unwrap().is_ok());
+        assert_eq!(replicas.take_due(&all, old, now + REFRESH), None);
 
-        replicas.update(&addresses, true);
-        assert_eq!([(); 2].map(|()| replicas.take_due(now)), [Some(healthy), None]);
-        replicas.settle(hung, Ok(()), true, now);
-        assert_eq!(replicas.take_due(now), Some(hung));
+        assert_eq!(
+            [(); 2].map(|()| replicas.take_due(&all, new, now)),
+            [Some((healthy, old)), None]
+        );
+        replicas.settle(hung, &batch(old, Urgency::Idle), Ok(()), now);
+        assert_eq!(replicas.take_due(&all, new, now), Some((hung, old)));
 
-        assert!(replicas.settle(hung, Err(anyhow!("down")), false, now).unwrap().is_ok());
-        assert!(replicas.settle(healthy, Err(anyhow!("down")), false, now).unwrap().is_err());
-        assert_eq!(replicas.take_due(now), None);
-        assert!(replicas.take_due(now + LONGEST_PAUSE).is_some());
+        let mut fail = |address| {
+            replicas.settle(address, &batch(new, Urgency::Firing), Err(anyhow!("down")), now)
+        };
+        assert!(fail(hung).unwrap().is_ok() && fail(healthy).unwrap().is_err());
+        assert_eq!(replicas.take_due(&all, new, now), None);
+        assert_eq!(replicas.take_due(&all, new, now + LONGEST_PAUSE).unwrap().1, old);
     }
 }

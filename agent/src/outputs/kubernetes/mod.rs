@@ -15,10 +15,7 @@ use events::Events;
 
 use super::http::Latest;
 use crate::{
-    detectors::Kind,
-    incidents::Warning,
-    remote::{self, Health},
-    sources::kubernetes::Api,
+    detectors::Kind, incidents::Warning, remote::Health, sources::kubernetes::Api, threads,
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -36,7 +33,7 @@ impl Reporter {
         let (stop, stopped) = mpsc::channel();
         let (mut condition, mut events) =
             (has_condition.then(Condition::new), Events::new(&api.node));
-        remote::spawn("reporter", move || {
+        threads::spawn("reporter", move || {
             let _done = loop {
                 match stopped.recv_timeout(POLL) {
                     Err(RecvTimeoutError::Timeout) => {}

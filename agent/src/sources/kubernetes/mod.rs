@@ -28,8 +28,9 @@ use usage::Usage;
 use watch::{Store, Watch, Watched};
 
 use crate::{
-    remote::{self, Health},
+    remote::Health,
     sample::{Books, Kubernetes, Line, Pod, Sample},
+    threads,
 };
 
 /// The ledger outlasts a restart of the API server, but not a long outage.
@@ -56,7 +57,7 @@ impl Watcher {
         ) -> Result<Arc<Mutex<Watched<S>>>> {
             let (api, health, watched) = (api.clone(), health.clone(), Arc::default());
             let watch = Watch::<S> { api, resource, field, watched: Arc::clone(&watched), health };
-            remote::spawn(resource, || watch.run()).map(|()| watched)
+            threads::spawn(resource, || watch.run()).map(|()| watched)
         }
         let health = Health::new("kubernetes");
         Ok(Self {

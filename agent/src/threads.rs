@@ -1,0 +1,16 @@
+//! Threads start with the agent and never later, when there may be no PID left.
+
+use std::thread;
+
+use anyhow::{Context, Result};
+
+/// Only the pages that a thread touches are resident.
+const STACK_BYTES: usize = 512 * 1024;
+
+pub fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<()> {
+    let builder = thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
+    builder.spawn(work).map(drop).with_context(|| format!("cannot start the {name} thread"))
+}
