@@ -19,6 +19,10 @@ pub const DEEP: f64 = 3.0;
 /// A workload with fewer in flight hardly uses a disk.
 const IN_USE: f64 = 0.3;
 
+/// Without probes, about this share of a disk's load is traced to an owner: counts are read
+/// a little late, and a sweep takes some ticks to find all who wait.
+const SEEN: f64 = 0.7;
+
 pub struct Cause {
     pub blame: Blame,
     /// What is dirty and how long it takes to drain, if that is what fills the queue.
@@ -107,12 +111,11 @@ fn who_fills_the_queue(history: &History, disk: &DiskLoad) -> Blame {
     let (amount, total): (fn(&Part) -> f64, _) = if history.parts.iter().any(is_probed) {
         (queued, 0.0)
     } else if here().map(completed).sum::<f64>() >= requests * 0.1 {
-        // The root's requests are not counted, and the others are read a little late.
-        (completed, requests * 0.7)
+        (completed, requests * SEEN)
     } else {
         // Some kernels count no requests on v1 unless a throttle is set. Asynchronous IO
         // is then nobody's.
-        (queued, disk.queue())
+        (queued, disk.queue() * SEEN)
     };
     // Such as etcd, whose syncs are all that a failing disk is asked for.
     let suspects = || here().filter(|part| part.daemon().is_none() || queued(part) >= DEEP);

@@ -5,6 +5,7 @@ pub mod exhaustion;
 mod forecast;
 pub mod limit;
 mod pool;
+mod taker;
 pub mod thrash;
 
 pub use pool::Pool;

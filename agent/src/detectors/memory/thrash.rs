@@ -1,12 +1,12 @@
 //! `memory_thrash`: workloads stall because their working sets are evicted or
 //! swapped, and read back in.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use super::{Pool, advice, pool::is_at_own_limit};
+use super::{Pool, advice, pool::is_at_own_limit, taker::who_took_it};
 use crate::{
-    detectors::{Finding, Kind, Severity, blame::Blame},
-    history::{History, Horizon, Part, Window},
+    detectors::{Finding, Kind, Severity},
+    history::{History, Horizon, Part},
     sample::{Counter, Workload},
     units::Bytes,
 };
@@ -16,6 +16,9 @@ const BADLY: f64 = 0.3;
 
 /// A wait for a CPU counts for less, since only some of it is the thrash's doing.
 const RUN_DELAY_WEIGHT: f64 = 1.0 / 3.0;
+
+/// A daemon that waits for a CPU for this share of its time is starved.
+const STARVED: f64 = 0.4;
 
 /// A full stall brings the lasting share to this in 4 s.
 const FOR_SECONDS: f64 = 0.2;
@@ -30,13 +33,6 @@ const NOTHING_SPARE: f64 = 0.05;
 /// In thrash, a good part of what is reclaimed comes straight back.
 const COMING_BACK: f64 = 0.3;
 
-/// The blame goes to the latest growth that took this share of the pool.
-const TOOK_MUCH: f64 = 0.1;
-const TOOK_SOME: f64 = 0.02;
-
-/// Some growth within this time counts before much growth long ago.
-const RECENT: Duration = Duration::from_secs(1200);
-
 pub fn detect(history: &History, _: &[Finding]) -> Option<Finding> {
     Pool::all(history)
         .filter_map(|pool| examine(history, pool))
@@ -44,39 +40,19 @@ pub fn detect(history: &History, _: &[Finding]) -> Option<Finding> {
 }
 
 fn examine(history: &History, pool: Pool) -> Option<Finding> {
-    let harmed = pool.harmed(history, Horizon::Now);
-    if harmed.len() < SPREADING {
+    if !pool.is_short {
         return None;
     }
-    let parts = || history.subtree(pool.top).map(|(_, part)| part);
     let paging_in = coming_back(history, pool, Horizon::Now)?;
-
-    let lasting = pool.harmed(history, Horizon::Lasting);
-    let at_the_cliff = pool.spare <= pool.capacity * NOTHING_SPARE;
-    let daemons = || parts().filter(|part| part.daemon().is_some());
-    // Reclaim and zram burn CPU, so a daemon loses time on the run queue as well.
-    let hits_a_daemon = |harmed: &[(Arc<Workload>, f64)], horizon| {
-        daemons().any(|daemon| {
-            let delayed = daemon.rate(Counter::RunDelay, horizon);
-            let stalled = harmed.iter().find(|(workload, _)| workload == daemon.workload());
-            stalled.is_some_and(|(_, stalled)| stalled + delayed * RUN_DELAY_WEIGHT >= BADLY)
-        })
-    };
-    let is_grave = |harmed: &[(Arc<Workload>, f64)], horizon| {
-        harmed.iter().filter(|(_, stalled)| *stalled >= BADLY).count() >= MANY
-            || hits_a_daemon(harmed, horizon)
-    };
-    let has_lasted =
-        lasting.len() >= SPREADING && (at_the_cliff || is_grave(&lasting, Horizon::Lasting));
-    let severity = if (at_the_cliff && hits_a_daemon(&harmed, Horizon::Now))
-        || (is_grave(&harmed, Horizon::Now) && has_lasted)
-    {
-        Severity::Critical
-    } else if lasting.iter().filter(|(_, stalled)| *stalled >= FOR_SECONDS).count() >= SPREADING {
-        Severity::Warning
-    } else {
-        return None;
-    };
+    let mut harmed = pool.harmed(history, Horizon::Now);
+    let mut severity = judge(history, pool, &harmed);
+    if let Some(daemon) = starved_by_swap(history, pool) {
+        severity = Some(Severity::Critical);
+        if harmed.iter().all(|(workload, _)| workload != daemon.workload()) {
+            harmed.insert(0, (daemon.workload().clone(), run_delay(daemon, Horizon::Now)));
+        }
+    }
+    let severity = severity?;
 
     let (blame, took) = who_took_it(history, pool);
     let culprit = history
@@ -87,14 +63,69 @@ fn examine(history: &History, pool: Pool) -> Option<Finding> {
         Some(took) => format!("after {} took {took}", blame.subject("something")),
         None => "although none of them has grown lately".to_owned(),
     };
+    let who = match &harmed[..] {
+        [(only, _)] => format!("{only} is"),
+        all => format!("{} workloads are", all.len()),
+    };
     let summary = format!(
-        "{} workloads are stalled, reading {}/s of evicted memory back in, because {} is out of memory {cause}.",
-        harmed.len(),
+        "{who} stalled, reading {}/s of evicted memory back in, because {} is out of memory {cause}.",
         Bytes(paging_in as u64),
         pool.name(history),
     );
     let advice = advice::to_free_memory(history, &blame, culprit);
     Some(blame.into_finding(Kind::MemoryThrash, severity, &harmed, summary, advice))
+}
+
+fn judge(history: &History, pool: Pool, harmed: &[(Arc<Workload>, f64)]) -> Option<Severity> {
+    if harmed.len() < SPREADING {
+        return None;
+    }
+    // Reclaim burns CPU, so a daemon loses time on the run queue as well.
+    let hits_a_daemon = |harmed: &[(Arc<Workload>, f64)], horizon| {
+        daemons(history, pool).any(|daemon| {
+            let delayed = run_delay(daemon, horizon) * RUN_DELAY_WEIGHT;
+            let stalled = harmed.iter().find(|(workload, _)| workload == daemon.workload());
+            stalled.is_some_and(|(_, stalled)| stalled + delayed >= BADLY)
+        })
+    };
+    let is_grave = |harmed: &[(Arc<Workload>, f64)], horizon| {
+        harmed.iter().filter(|(_, stalled)| *stalled >= BADLY).count() >= MANY
+            || hits_a_daemon(harmed, horizon)
+    };
+    let (lasting, at_the_cliff) = (pool.harmed(history, Horizon::Lasting), is_at_the_cliff(pool));
+    let has_lasted =
+        lasting.len() >= SPREADING && (at_the_cliff || is_grave(&lasting, Horizon::Lasting));
+    if (at_the_cliff && hits_a_daemon(harmed, Horizon::Now))
+        || (is_grave(harmed, Horizon::Now) && has_lasted)
+    {
+        return Some(Severity::Critical);
+    }
+    let for_seconds = lasting.iter().filter(|(_, stalled)| *stalled >= FOR_SECONDS).count();
+    (for_seconds >= SPREADING).then_some(Severity::Warning)
+}
+
+/// Thrash on zram waits for no disk. Without PSI and probes, it shows only as refaults in
+/// several workloads while a daemon cannot get a CPU.
+fn starved_by_swap(history: &History, pool: Pool) -> Option<&Part> {
+    let refaults = |&(index, part): &(usize, &Part)| {
+        index > 0 && part.is_paging_in() && !is_at_own_limit(history, index)
+    };
+    let swaps = history.memory?.holdings.swapped > Bytes::ZERO && is_at_the_cliff(pool);
+    let daemon =
+        daemons(history, pool).find(|it| swaps && run_delay(it, Horizon::Now) >= STARVED)?;
+    (history.subtree(pool.top).filter(refaults).count() >= SPREADING).then_some(daemon)
+}
+
+fn is_at_the_cliff(pool: Pool) -> bool {
+    pool.spare <= pool.capacity * NOTHING_SPARE
+}
+
+fn daemons(history: &History, pool: Pool) -> impl Iterator<Item = &Part> {
+    history.subtree(pool.top).map(|(_, part)| part).filter(|part| part.daemon().is_some())
+}
+
+fn run_delay(daemon: &Part, horizon: Horizon) -> f64 {
+    daemon.rate(Counter::RunDelay, horizon)
 }
 
 /// Bytes a second that the pool's shortage makes workloads read back in, if that is
@@ -125,33 +156,4 @@ pub fn explains_stalls(history: &History, found: &[Finding]) -> bool {
     };
     found.iter().any(|finding| finding.kind == Kind::MemoryThrash)
         || Pool::all(history).any(was_thrashing)
-}
-
-/// The stalled tasks are victims. The culprit is who grew, and may well be asleep.
-fn who_took_it(history: &History, pool: Pool) -> (Blame, Option<Bytes>) {
-    let growth = |part: &Part, window: Window| {
-        let start_up = part.start_up.filter(|&(at, _)| history.at.since(at) <= window.length());
-        part.held.as_ref().map_or(Bytes::ZERO, |held| held.rise(window).grown)
-            + start_up.map_or(Bytes::ZERO, |(_, took)| took)
-    };
-    let total =
-        |window| history.subtree(pool.top).map(|(_, part)| growth(part, window)).sum::<Bytes>();
-    let searches = [RECENT, Duration::MAX]
-        .into_iter()
-        .flat_map(|within| [(within, TOOK_MUCH), (within, TOOK_SOME)]);
-    let mut found = searches.filter_map(|(within, share)| {
-        Window::all()
-            .take_while(|window| window.length() <= within)
-            .find(|&window| total(window) >= pool.capacity * share)
-    });
-    let Some(window) = found.next() else {
-        return (Blame::default(), None);
-    };
-    let causes = || history.subtree(pool.top).map(|(_, part)| (part, growth(part, window)));
-    let blame = Blame::of(causes().map(|(part, grown)| (part, grown.0 as f64)), 0.0);
-    let blamed = causes().filter(|(part, _)| {
-        blame.culprit.as_ref().is_none_or(|culprit| culprit == part.workload())
-    });
-    let took = blamed.map(|(_, grown)| grown).sum();
-    (blame, Some(took))
 }
