@@ -65,7 +65,7 @@ priorityClassName: system-node-critical
 # Off, the chart makes a class of its own that evicts nobody.
 preempt: true
 
-# A CPU limit is refused: it would throttle the agent just when it has most to read.
+# Set no CPU limit: it would throttle the agent just when it has most to read.
 resources:
   requests: {cpu: 50m, memory: 32Mi}
   # Reading the kernel's types at start-up takes far more than running does.

@@ -1,6 +1,3 @@
-{{- if (.Values.resources.limits).cpu }}
-{{- fail "remove resources.limits.cpu: it would throttle the agent just when the node is in trouble" }}
-{{- end }}
 {{- $push := .Values.alertmanager }}
 {{- $readOnly := include "foreshock.readOnly" . -}}
 apiVersion: apps/v1

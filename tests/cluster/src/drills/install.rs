@@ -1,9 +1,10 @@
 //! The other ways to install it, what its pod cannot get at, and what it leaves behind.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
-use anyhow::{Result, ensure};
-use serde_json::json;
+use anyhow::{Context, Result, ensure};
+use foreshock_lab::scrape;
+use serde_json::{Value, json};
 
 use super::agent;
 use crate::{
@@ -19,8 +20,10 @@ pub fn run(agent: &Path) -> Result<()> {
     plane.kubectl(&["apply", "--filename", chart::MANIFEST])?;
     let options = node::Options { agent: Some(agent.to_owned()), ..node::Options::default() };
     let node = Node::join(&plane, "cluster", &options)?;
-    agent::check_sources(&node.agent_url(&chart::agent_pod(&plane, "foreshock")?)?, &[])?;
-    println!("the plain manifest runs with every source");
+    let url = node.agent_url(&chart::agent_pod(&plane, "foreshock")?)?;
+    agent::check_sources(&url, &[])?;
+    let site = hang_kubelet(&node, &url)?;
+    println!("the plain manifest runs with every source, and sees the kubelet hang in {site}");
     check_confinement(&plane, &node)?;
     println!("its pod can read no log, no runtime socket and no other process's files");
     plane.kubectl(&["delete", "--filename", chart::MANIFEST])?;
@@ -55,6 +58,25 @@ pub fn run(agent: &Path) -> Result<()> {
     ensure!(!node.run("ls /var/lib/foreshock")?.is_empty(), "the recordings are gone");
     println!("uninstalling leaves the recordings on the node, and nothing else");
     Ok(())
+}
+
+/// From its own cgroup namespace, the agent must know a daemon's cgroup and name a
+/// kernel function. Returns that function.
+fn hang_kubelet(node: &Node, url: &str) -> Result<String> {
+    const KUBELET: &str = "/system.slice/kubelet.service";
+    node.run(&format!(
+        "fsfreeze --freeze /volume
+        sh -c 'echo 0 >/sys/fs/cgroup{KUBELET}/cgroup.procs; touch /volume/file' <&- >&- 2>&- &"
+    ))?;
+    let site = wait_for("a critical warning", || {
+        let status = scrape::get(&format!("{url}/status"), Duration::from_secs(30))?;
+        let warning = &serde_json::from_str::<Value>(&status)?["warnings"][0];
+        let victim = &warning["victims"][0];
+        ensure!(warning["severity"] == "critical" && victim["cgroup"] == KUBELET, "{warning}");
+        Ok(victim["wait_site"].as_str().context("it has no wait site")?.to_owned())
+    })?;
+    node.run("fsfreeze --unfreeze /volume")?;
+    Ok(site)
 }
 
 /// Runs a shell in a pod that is the agent's in all but its image.

@@ -79,7 +79,6 @@ fn a_bad_value_is_refused_by_its_name() {
         ("image.repository=host/foreshock:1,image.tag=2", "image.tag"),
         ("ebfp.enabled=false", "ebfp"),
         ("ebpf=false", "ebpf"),
-        ("resources.limits.cpu=1", "resources.limits.cpu"),
         ("recording.size=lots", "size"),
         ("recording.hostPath=/", "hostPath"),
         ("alertmanager.labels.my-team=a", "my-team"),
