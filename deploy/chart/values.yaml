@@ -26,7 +26,7 @@ alertmanager:
   urls: []
   # Exactly Prometheus's external labels, or each warning notifies twice.
   labels: {}
-  # Secrets in the release's namespace.
+  # Secrets in the release's namespace. The image holds no CAs, so https needs the first.
   caSecret: {name: "", key: ca.crt}
   tokenSecret: {name: "", key: token}
 

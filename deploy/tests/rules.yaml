@@ -21,7 +21,9 @@ tests:
           - exp_labels: {node: n1, kind: memory_exhaustion, severity: warning, culprit: shop/web/app}
             exp_annotations:
               summary: memory_exhaustion on n1, caused by shop/web/app.
-              description: &held The agent has the numbers, the contributors and the victims. If the node stops answering, this alert stays for 30 minutes.
+              description: &held If the node stops answering, this alert stays for 30 minutes.
+              contributors: ""
+              victims: ""
               runbook_url: docs/warnings.md#memory_exhaustion
               reach: &reach Exec and port-forward need the kubelet. From where Prometheus runs, get http://10.1.0.5:9747/status.txt
       - {eval_time: 5m, alertname: ForeshockWarning}
@@ -38,7 +40,27 @@ tests:
         alertname: ForeshockWarning
         exp_alerts:
           - exp_labels: {node: n1, kind: tasks_stuck, severity: critical}
-            exp_annotations: {summary: tasks_stuck on n1., description: *held, runbook_url: "docs/warnings.md#tasks_stuck", reach: *reach}
+            exp_annotations: {summary: tasks_stuck on n1., description: *held, contributors: "", victims: "", runbook_url: "docs/warnings.md#tasks_stuck", reach: *reach}
+
+  - name: a saturated disk's contributors are those with requests on it
+    interval: 1m
+    input_series:
+      - {series: *up, values: 1x4}
+      - {series: *answer, values: 1x4}
+      - {series: 'foreshock_warning{job="foreshock", node="n1", instance="10.1.0.5:9747", kind="io_saturation", severity="critical"}', values: 1x4}
+      - {series: 'foreshock_cgroup_block_io_seconds_total{node="n1", cgroup="shop/backup/app"}', values: 0+60x4}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: ForeshockWarning
+        exp_alerts:
+          - exp_labels: {node: n1, kind: io_saturation, severity: critical}
+            exp_annotations:
+              summary: io_saturation on n1.
+              description: *held
+              contributors: "shop/backup/app had requests on a disk for 4m 0s in the last hour. "
+              victims: ""
+              runbook_url: docs/warnings.md#io_saturation
+              reach: *reach
 
   - name: a node dies under a warning, which stays, pages, and ends by itself
     interval: 1m
@@ -46,6 +68,9 @@ tests:
       - {series: *up, values: 1x4 0x60}
       - {series: *answer, values: 1x4 stale}
       - {series: *warning, values: 1x4 stale}
+      - {series: 'foreshock_cgroup_memory_held_bytes{node="n1", cgroup="shop/web/app"}', values: 0+104857600x4 stale}
+      - {series: 'foreshock_cgroup_memory_held_bytes{node="n1", cgroup="shop/db/app"}', values: 900000000x4 stale}
+      - {series: 'foreshock_cgroup_dstate_seconds_total{node="n1", cgroup="shop/db/app"}', values: 0+30x4 stale}
     promql_expr_test:
       - {expr: &firing 'count(ALERTS{alertname="ForeshockWarning"})', eval_time: 5m, exp_samples: &one [{labels: "{}", value: 1}]}
       - {expr: *firing, eval_time: 33m, exp_samples: *one}
@@ -59,6 +84,8 @@ tests:
             exp_annotations:
               summary: n1 went silent after a warning of memory_exhaustion, caused by shop/web/app.
               description: The node is probably frozen or dead, and needs a reset.
+              contributors: "shop/web/app grew by 400MiB in the last hour. "
+              victims: "shop/db/app was in D state for 2m 15s in the last hour. "
               runbook_url: docs/alerts.md#foreshocknodewentsilent
               reach: *reach
       - {eval_time: 36m, alertname: ForeshockNodeWentSilent}

@@ -1,13 +1,8 @@
 //! The metrics against a real Prometheus.
 
-use std::{
-    ffi::OsStr,
-    net::TcpListener,
-    os::unix::ffi::OsStrExt,
-    process::{Child, Command, Stdio},
-    time::Duration,
-};
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, process::Command, time::Duration};
 
+use foreshock_cluster::server::{Server, free_port};
 use foreshock_lab::{scrape, tools};
 use serde_json::Value;
 
@@ -16,15 +11,6 @@ use crate::{
     host::{Host, MIB},
     workloads::HOSTILE,
 };
-
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 #[test]
 #[ignore = "fetches Prometheus; run `cargo xtask test`"]
@@ -40,19 +26,14 @@ fn promtool_is_silent_and_prometheus_reads_the_names_back() {
     let target = agent.url.trim_start_matches("http://");
     let config = include_str!("../../deploy/prometheus.yml");
     host.write("prometheus.yml", config.replace("127.0.0.1:9747", target).replace("15s", "1s"));
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = format!("127.0.0.1:{}", free_port().unwrap());
     let mut command =
         Command::new(tools::unpack("bookworm", "prometheus").unwrap().join("usr/bin/prometheus"));
     command
         .current_dir(host.path(""))
         .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
-    let _server = Server(
-        command
-            .arg(format!("--web.listen-address={address}"))
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap(),
-    );
+    command.arg(format!("--web.listen-address={address}"));
+    let _server = Server::start("scraping-prometheus", command).unwrap();
 
     let stored = eventually(|| {
         let url = format!("http://{address}/api/v1/query?query=foreshock_cgroup_memory_held_bytes");
@@ -67,6 +48,7 @@ fn promtool_is_silent_and_prometheus_reads_the_names_back() {
             .find(|series| series["metric"]["cgroup"] == cgroup)
             .map(|series| &series["value"][1])
     };
+    assert_eq!(stored[0]["metric"]["node"], "127.0.0.1");
     assert_eq!(value("shop/web/app"), Some(&(300 << 20).to_string().into()));
     assert_eq!(value("/a\"b\\c\nd\x1b[31m\u{fffd}"), Some(&(64 << 20).to_string().into()));
 }

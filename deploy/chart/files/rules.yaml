@@ -27,9 +27,21 @@ groups:
           summary: >-
             {{ $labels.kind }} on {{ $labels.node }}
             {{- with $labels.culprit }}, caused by {{ . }}{{ end }}.
-          description: >-
-            The agent has the numbers, the contributors and the victims. If the node stops
-            answering, this alert stays for 30 minutes.
+          description: If the node stops answering, this alert stays for 30 minutes.
+          # Each sending replaces the pushed annotations, and the agent may be dead by then.
+          contributors: &contributors >-
+            {{ if match "^memory" $labels.kind -}}
+            {{ $held := printf "foreshock_cgroup_memory_held_bytes{node=%q}[1h]" $labels.node -}}
+            {{ range printf "topk(5, last_over_time(%s) - min_over_time(%s)) > 2^20" $held $held | query -}}
+            {{ .Labels.cgroup }} grew by {{ humanize1024 .Value }}B in the last hour.
+            {{ end }}{{ else if match "^(io|writeback|limit)" $labels.kind -}}
+            {{ range printf "topk(5, increase(foreshock_cgroup_block_io_seconds_total{node=%q}[1h])) > 1" $labels.node | query -}}
+            {{ .Labels.cgroup }} had requests on a disk for {{ humanizeDuration .Value }} in the last hour.
+            {{ end }}{{ end }}
+          victims: &victims >-
+            {{ range printf "topk(5, sum by (cgroup) (increase(foreshock_cgroup_dstate_seconds_total{node=%q}[1h]))) > 1" $labels.node | query -}}
+            {{ .Labels.cgroup }} was in D state for {{ humanizeDuration .Value }} in the last hour.
+            {{ end }}
           runbook_url: docs/warnings.md#{{ $labels.kind }}
           reach: &reach >-
             Exec and port-forward need the kubelet. From where Prometheus runs, get
@@ -53,6 +65,8 @@ groups:
             {{ $labels.node }} went silent after a warning of {{ $labels.kind }}
             {{- with $labels.culprit }}, caused by {{ . }}{{ end }}.
           description: The node is probably frozen or dead, and needs a reset.
+          contributors: *contributors
+          victims: *victims
           runbook_url: docs/alerts.md#foreshocknodewentsilent
           reach: *reach
 

@@ -50,6 +50,9 @@ spec:
             {{- if regexMatch "^([^/]*//)?[^/]*@" . }}
             {{- fail "a password in alertmanager.urls would show in the pod's spec; use alertmanager.tokenSecret" }}
             {{- end }}
+            {{- if and (trim . | lower | hasPrefix "https:") (not $push.caSecret.name) }}
+            {{- fail "the image holds no CA certificates, so an https URL needs alertmanager.caSecret.name" }}
+            {{- end }}
             - {{ include "foreshock.flag" (print "--alertmanager=" (trim .)) }}
             {{- end }}
             {{- range $key, $value := $push.labels }}

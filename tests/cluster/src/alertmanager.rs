@@ -15,7 +15,7 @@ use crate::{
     server::{Server, free_port, wait_for},
 };
 
-/// In place of the shipped five minutes, which would hide a second notification.
+/// Shorter than the shipped one, so that a second notification would show at once.
 pub const GROUP_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]

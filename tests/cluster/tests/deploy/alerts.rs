@@ -1,12 +1,6 @@
 //! The alert rules and the route.
 
-use std::thread::sleep;
-
-use foreshock_cluster::{
-    alertmanager::{Alertmanager, GROUP_INTERVAL},
-    chart, programs,
-    server::wait_until,
-};
+use foreshock_cluster::{alertmanager::Alertmanager, chart, programs, server::wait_until};
 use foreshock_lab::tools;
 use serde_json::{Value, json};
 use xshell::cmd;
@@ -48,15 +42,20 @@ fn a_node_notifies_once_and_so_do_forty_on_one_dead_volume_server() {
         warning("leaking", "pid_exhaustion", "warning"),
         warning("dead", "memory_exhaustion", "critical"),
         warning("dead", "memory_exhaustion", "warning"),
+        warning("stuck-0", "memory_exhaustion", "warning"),
         alert("ForeshockNodeWentSilent", "dead", "memory_exhaustion", "critical"),
     ];
     alerts.extend((0..40).map(|node| warning(&format!("stuck-{node}"), "tasks_stuck", "critical")));
-    let url = format!("{}/api/v2/alerts", alertmanager.url());
-    let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
-    client.post(url).content_type("application/json").send(json!(alerts).to_string()).unwrap();
+    let post = |alerts: Value, expected: usize| {
+        let url = format!("{}/api/v2/alerts", alertmanager.url());
+        let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        client.post(url).content_type("application/json").send(alerts.to_string()).unwrap();
+        wait_until("notifications", || Ok(alertmanager.notifications().len() >= expected)).unwrap();
+    };
+    post(json!(alerts), 4);
+    // Whatever else the first alerts cause comes before this one's notification.
+    post(json!([warning("last", "memory_exhaustion", "warning")]), 5);
 
-    wait_until("three notifications", || Ok(alertmanager.notifications().len() >= 3)).unwrap();
-    sleep(2 * GROUP_INTERVAL);
     let mut seen = Vec::from_iter(alertmanager.notifications().iter().map(|notification| {
         let body = &notification.body;
         let alerts = body["alerts"].as_array().unwrap().len();
@@ -66,7 +65,9 @@ fn a_node_notifies_once_and_so_do_forty_on_one_dead_volume_server() {
     let expected = [
         "foreshock-pager {kind:tasks_stuck,severity:critical} 40",
         "foreshock-pager {node:dead,severity:critical} 1",
+        "foreshock-ticket {node:last,severity:warning} 1",
         "foreshock-ticket {node:leaking,severity:warning} 2",
+        "foreshock-ticket {node:stuck-0,severity:warning} 1",
     ];
     assert_eq!(seen, expected);
 }

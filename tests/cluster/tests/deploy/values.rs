@@ -83,6 +83,7 @@ fn a_bad_value_is_refused_by_its_name() {
         ("recording.hostPath=/", "hostPath"),
         ("alertmanager.labels.my-team=a", "my-team"),
         ("alertmanager.urls=https://me:secret@am", "alertmanager.tokenSecret"),
+        ("alertmanager.urls=https://am", "alertmanager.caSecret"),
         ("prometheusRule.enabled=true,prometheusRule.disabled={Foreshok}", "Foreshok"),
     ] {
         let complaint = chart::template(&["--set", values]).unwrap_err().to_string();
