@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use foreshock_cluster::drills::{
-    install,
+    install, kubernetes,
     paging::{self, Senders, Stage},
 };
 use foreshock_lab::tools::{self, Arch};
@@ -22,7 +22,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Drill {
-    /// A pod leaks until the node stalls, with the alert rule and the push both on
+    /// A pod leaks until the node stalls, with the alert rule, the push and --kubernetes on
     #[default]
     Both,
     /// The same, with the rule alone
@@ -33,6 +33,8 @@ enum Drill {
     Silent,
     /// The plain manifest, the pod's confinement, two node pools, and uninstalling
     Install,
+    /// The ledger, a cordon and a storm of rejected pods
+    Kubernetes,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -41,11 +43,13 @@ pub fn run(options: &Options) -> Result<()> {
     let agent = unpacked.path().join("foreshock");
     let stage = |senders| Stage::set_up(&agent, senders, &[]);
     let leak = |senders| paging::run(stage(senders)?, senders, paging::leak);
+    let with_api = || Stage::set_up(&agent, Senders::Both, &[kubernetes::FLAG]);
     match options.drill {
-        Drill::Both => leak(Senders::Both),
+        Drill::Both => paging::run(with_api()?, Senders::Both, kubernetes::watch_leak),
         Drill::Rule => leak(Senders::Rule),
         Drill::Push => leak(Senders::Push),
         Drill::Silent => paging::run_silent(stage(Senders::Both)?),
         Drill::Install => install::run(&agent),
+        Drill::Kubernetes => kubernetes::run(&with_api()?),
     }
 }
