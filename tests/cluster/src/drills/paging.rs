@@ -117,6 +117,10 @@ pub fn run(
     }
     ensure!(notifications[0].at < stall, "the first notification came after the stall");
     check_senders(&prometheus, &alertmanager, senders)?;
+    if senders == Senders::Rule {
+        let grown = notifications[1].body["commonAnnotations"]["contributors"].to_string();
+        ensure!(grown.contains(workloads::LEAKER), "the rule's contributors are {grown}");
+    }
     println!("the node is dead, and the alert has not resolved");
     println!("all {} queries of the dashboard have data", dashboard::check(&prometheus)?);
     Ok(())
