@@ -12,7 +12,7 @@ use crate::{
     detectors::Severity,
     incidents::{Change, Event},
     sample::SourceState,
-    snapshot::{Snapshot, status::STALLS},
+    snapshot::{NOTABLE_STALL, Snapshot, status::STALLS},
     units::{Uptime, two_decimals},
     views::printable_json,
 };
@@ -20,7 +20,6 @@ use crate::{
 /// Stalling workloads are listed this often at most, and only the worst few.
 const STALL_INTERVAL: Duration = Duration::from_secs(60);
 const STALLS_LISTED: usize = 3;
-const NOTABLE_STALL: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Format {

@@ -30,6 +30,9 @@ use crate::{
 /// A sample this old means that the sampler is stuck or dead.
 pub const STALE: Duration = Duration::from_secs(15);
 
+/// A workload that is stalled for less of its time is not worth a line.
+pub const NOTABLE_STALL: f64 = 0.1;
+
 pub struct Snapshot {
     /// The sample, without its cgroups and with its disks folded to a few.
     pub node: Sample,

@@ -5,7 +5,10 @@ use super::{
     status::{Kubernetes, Status, Usage, Warning},
     verdict::{percent, roughly},
 };
-use crate::units::{ByteRate, Bytes};
+use crate::{
+    snapshot::NOTABLE_STALL,
+    units::{ByteRate, Bytes},
+};
 
 /// So that it all fits one screen.
 const GROWERS_LISTED: usize = 3;
@@ -14,9 +17,6 @@ const NAME_WIDTH: usize = 36;
 
 /// The trend is told over the first of these spans of seconds in which it shows.
 const TREND_SPANS: [u64; 3] = [30, 600, 3 * 3600];
-
-/// A workload that is stalled for less of its time is not worth a line.
-const NOTABLE_STALL: f64 = 0.1;
 
 pub const TIME_LEFT: &str = "Time left";
 
@@ -57,7 +57,8 @@ pub fn kubernetes(status: &Status) -> Option<Fact> {
 pub fn headroom(status: &Status) -> Fact {
     let words = status.memory.map_or("unknown".to_owned(), |memory| {
         let (left, capacity) = (memory.headroom_bytes, memory.capacity_bytes);
-        let trend = trend(status, left).map(|trend| format!(", {trend}")).unwrap_or_default();
+        let trend =
+            trend(status, left, capacity).map(|trend| format!(", {trend}")).unwrap_or_default();
         let range = match memory.headroom_best_case_bytes {
             best if best > left * 1.25 && left > Bytes::ZERO => format!(" (at best {best})"),
             _ => String::new(),
@@ -68,12 +69,14 @@ pub fn headroom(status: &Status) -> Fact {
     Fact { label: "Headroom", lines: vec![words] }
 }
 
-fn trend(status: &Status, now: Bytes) -> Option<String> {
+fn trend(status: &Status, now: Bytes, capacity: Bytes) -> Option<String> {
     let earlier = TREND_SPANS.into_iter().filter_map(|span| {
         status.headroom_history.iter().find(|(ago, _)| (5..=span).contains(ago)).copied()
     });
     let earlier: Vec<_> = earlier.collect();
-    let shows = |then: Bytes| now.abs_diff(then) >= Bytes::mib(4).max(then * 0.03);
+    // In thrash the last scraps come and go, which must not read as a recovery.
+    let scale = |then: Bytes| if now > then { capacity } else { then };
+    let shows = |then: Bytes| now.abs_diff(then) >= Bytes::mib(4).max(scale(then) * 0.03);
     Some(match earlier.iter().find(|(_, then)| shows(*then)) {
         Some(&(ago, then)) => {
             let way = if now < then { "down" } else { "up" };
