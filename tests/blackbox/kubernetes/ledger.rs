@@ -71,6 +71,10 @@ fn the_ledger_follows_the_cluster_over_two_watches() {
             .sum("kubernetes_cordoned_since_timestamp_seconds", &[("manager", r#"spot\"handler"#)])
     };
     assert!(during.contains(&eventually(since).expect("the cordon is reported")));
+    let text = agent.get("/status.txt");
+    let told = ["could take more", "cordoned by spot\"handler", "shop/Deployment/storm"];
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(told.iter().all(|part| words.contains(part)), "{text}");
     assert_eq!(agent.metrics().promtool_complaints().unwrap(), "");
     cluster.kubectl(&format!("uncordon {NAME}"));
     eventually(|| since().is_none().then_some(())).expect("the cordon ends");

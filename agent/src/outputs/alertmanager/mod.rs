@@ -58,7 +58,8 @@ impl Push {
 
     pub fn start(self, latest: &Latest) -> Result<()> {
         for (number, target) in self.targets.iter().enumerate() {
-            for _ in 0..if target.remote.url.has_name() { THREADS_FOR_A_NAME } else { 1 } {
+            let count = if target.remote.url.has_name() { THREADS_FOR_A_NAME } else { 1 };
+            for _ in 0..count {
                 let (target, latest, health) =
                     (target.clone(), latest.clone(), self.health.clone());
                 threads::spawn("alertmanager", move || {
