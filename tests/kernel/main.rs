@@ -1,5 +1,5 @@
-//! The installed binary on this machine's own kernel. `cargo xtask test` installs
-//! it and runs these as root. They put no strain on the machine.
+//! The packaged binary on this machine's own kernel. `cargo xtask test` unpacks it and
+//! runs these as root. They put no strain on the machine.
 
 #[path = "../blackbox/agent.rs"]
 mod agent;
@@ -16,7 +16,7 @@ use agent::{Agent, eventually};
 use nix::fcntl::{SpliceFFlags, splice};
 
 fn foreshock() -> PathBuf {
-    std::env::var_os("INSTALLED_FORESHOCK").expect("run through `cargo xtask test`").into()
+    std::env::var_os("LAB_AGENT").expect("run through `cargo xtask test`").into()
 }
 
 #[test]

@@ -20,8 +20,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<String>,
     },
-    /// Fetch the tools and run every test, on real kernels too
-    Test,
+    /// Fetch the tools and run the tests, on real kernels and a real kubelet too
+    Test(test::Options),
     /// Rebuild the checked-in probe object
     Ebpf {
         /// Fail if the object differs from its source, and change nothing
@@ -45,7 +45,7 @@ enum Task {
 fn main() -> std::process::ExitCode {
     let result = match Task::parse() {
         Task::Run { flags } => run(&flags),
-        Task::Test => test::run(),
+        Task::Test(options) => test::run(&options),
         Task::Ebpf { check } => ebpf::build(check),
         Task::Lab(options) => lab::run(&options),
         Task::Cluster(options) => cluster::run(&options),

@@ -1,39 +1,48 @@
 //! `cargo xtask test`: the tests that plain `cargo test` has to leave out as well.
 
 use anyhow::Result;
-use foreshock_lab::tools;
+use foreshock_lab::tools::{self, Arch};
 use xshell::cmd;
 
-pub fn run() -> Result<()> {
+use crate::{cluster, dist};
+
+/// Tests that take minutes each.
+const SLOW: [&str; 3] = ["ten_thousand", "the_alert_resolves", "the_ledger_a_storm"];
+
+/// It needs both cores to keep its time.
+const TRUTH: &str = "ground_truth";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also run the few tests that take minutes each
+    #[arg(long)]
+    slow: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
     crate::ebpf::build(true)?;
     let shell = tools::shell()?;
     let test = || cmd!(shell, "cargo test --locked --workspace");
-    test().run()?;
-    test().args(["--test", "blackbox", "--", "--ignored"]).run()?;
+    // Most of them wait for the agent's next sample.
+    test().args(["--", "--test-threads=4"]).run()?;
 
-    // This machine's kernel gets the binary that `cargo install` makes of the last
-    // commit, from outside the checkout.
-    let installed = tempfile::tempdir()?;
-    let (root, source, target) = (installed.path(), tools::workspace(), tools::target());
-    let outside = shell.push_dir(root);
-    cmd!(shell, "cargo install --quiet --locked --git file://{source} foreshock --root {root} --target-dir {target}").run()?;
-    drop(outside);
+    // From here on, the agent is the packaged one, from outside the checkout.
+    let unpacked = dist::unpack(&dist::package(&tools::build_agent()?, Arch::NATIVE)?)?;
+    shell.set_var("LAB_AGENT", unpacked.path().join("foreshock"));
+    let skipped: Vec<_> =
+        SLOW.into_iter().filter(|_| !options.slow).flat_map(|name| ["--skip", name]).collect();
+    let ignored = |target| test().args(["--test", target, "--", "--ignored"]).args(&skipped);
+    ignored("blackbox").arg("--test-threads=4").run()?;
+    ignored("deploy").run()?;
+
     // Only the test's own binary runs as root, not cargo.
-    let runner = if tools::is_root() { "env" } else { "sudo --preserve-env=INSTALLED_FORESHOCK" };
-    test()
-        .args([
-            "--config",
-            &format!("target.'cfg(all())'.runner='{runner}'"),
-            "--test",
-            "kernel",
-            "--",
-            "--ignored",
-        ])
-        .env("INSTALLED_FORESHOCK", root.join("bin/foreshock"))
-        .run()?;
+    let runner = if tools::is_root() { "env" } else { "sudo --preserve-env=LAB_AGENT" };
+    let as_root = format!("target.'cfg(all())'.runner='{runner}'");
+    let kernel = ["--config", &as_root, "--test", "kernel", "--", "--ignored", "--test-threads=1"];
+    test().args(kernel).run()?;
 
-    // A guest needs both cores to keep its time.
-    Ok(test()
-        .args(["--test", "guests", "--", "--ignored", "--test-threads=1", "--nocapture"])
-        .run()?)
+    ignored("guests").args(["--nocapture", "--test-threads=3", "--skip", TRUTH]).run()?;
+    ignored("guests").args(["--nocapture", TRUTH]).run()?;
+    ignored("kubernetes").run()?;
+    cluster::run(&cluster::Options::default())
 }

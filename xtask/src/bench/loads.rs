@@ -65,7 +65,12 @@ fn dwell(tenant: Tenant) -> ! {
     let mut heap = vec![1u8; if tenant == Tenant::Sandbox { 0 } else { 2 << 20 }];
     loop {
         if tenant == Tenant::Busy {
-            heap.resize(fastrand::usize(1 << 20..8 << 20), 1);
+            // `resize` would fill byte by byte in a debug build.
+            let size = fastrand::usize(1 << 20..8 << 20);
+            while heap.len() < size {
+                heap.extend_from_slice(&[1; PAGE]);
+            }
+            heap.truncate(size);
             heap.shrink_to_fit();
         }
         std::hint::black_box(&heap);
