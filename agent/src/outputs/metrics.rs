@@ -218,7 +218,7 @@ impl Scrape {
         let limit = node.tasks.and_then(|tasks| tasks.limit);
         out.gauges(
             "tasks_limit",
-            "The lower of pid_max and threads-max.",
+            "The lowest of pid_max, threads-max and the pids.max that the pods share.",
             single(limit.map(|limit| limit.0 as f64)),
         )
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
+    detectors::Severity,
     incidents::{Change, Event, Warning},
     recording::{Happening, PreviousBoot},
     units::WallTime,
@@ -40,6 +41,16 @@ struct Moment {
     change: Option<Change>,
     #[serde(flatten)]
     warning: Warning,
+}
+
+impl Moment {
+    /// What reached a person, apart from its wording.
+    fn pages(moments: &[Self]) -> impl Iterator<Item = impl PartialEq> {
+        let loud = moments.iter().filter(|it| it.warning.finding.severity > Severity::Info);
+        loud.map(|Self { sample, change, warning: Warning { finding, .. }, .. }| {
+            (sample, change, finding.kind, finding.severity, &finding.culprit)
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -156,7 +167,7 @@ impl fmt::Display for Timeline {
             None => write!(f, "No samples")?,
         }
         writeln!(f, "{}.", if self.warnings.is_empty() { ", and no warning" } else { "" })?;
-        if self.warnings != self.recorded_warnings {
+        if !Moment::pages(&self.warnings).eq(Moment::pages(&self.recorded_warnings)) {
             writeln!(
                 f,
                 "The live agent's warnings differ: it was another build, or saw samples that are missing. --json lists both."

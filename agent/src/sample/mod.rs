@@ -123,7 +123,7 @@ pub struct Stalled {
 pub struct Tasks {
     #[n(0)]
     pub threads: Threads,
-    /// The lower of `pid_max` and `threads-max`.
+    /// The lowest of `pid_max`, `threads-max` and the `pids.max` that the pods share.
     #[n(1)]
     pub limit: Option<Threads>,
 }

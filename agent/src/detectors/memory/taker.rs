@@ -36,11 +36,18 @@ pub fn who_took_it(history: &History, pool: Pool) -> (Blame, Option<Bytes>) {
     let Some(window) = found.next() else {
         return (Blame::default(), None);
     };
-    let causes = || history.subtree(pool.top).map(|(_, part)| (part, growth(part, window)));
-    let blame = Blame::of(causes().map(|(part, grown)| (part, grown.0 as f64)), 0.0);
-    let blamed = causes().filter(|(part, _)| {
-        blame.culprit.as_ref().is_none_or(|culprit| culprit == part.workload())
-    });
-    let took = blamed.map(|(_, grown)| grown).sum();
+    let parts = || history.subtree(pool.top).map(|(_, part)| part);
+    let blame = Blame::of(parts().map(|part| (part, growth(part, window).0 as f64)), 0.0);
+    let is_blamed = |part: &&Part| blame.culprit.as_ref().is_none_or(|it| it == part.workload());
+    // That window holds only the end of the growth. Longer ones count while they add to it.
+    let mut took = Bytes::ZERO;
+    for window in Window::all().filter(|longer| longer.length() >= window.length()) {
+        let grown = parts().filter(is_blamed).map(|part| growth(part, window)).sum();
+        let adds_much = grown >= took * 1.25;
+        took = took.max(grown);
+        if !adds_much {
+            break;
+        }
+    }
     (blame, Some(took))
 }
