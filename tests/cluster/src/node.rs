@@ -23,7 +23,7 @@ use xshell::{Shell, cmd};
 use crate::{
     control_plane::{self, ControlPlane, SERVICE_ADDRESS},
     image, programs,
-    server::{free_port, wait_for},
+    server::{Frozen, free_port, wait_for},
 };
 
 pub const NAME: &str = "worker-1";
@@ -87,11 +87,13 @@ impl Node {
     pub fn run(&self, script: &str) -> Result<String> {
         const SUCCESS: &str = "the script succeeded\n";
         let mut shell = TcpStream::connect(("127.0.0.1", self.shell_port))?;
-        shell.set_read_timeout(Some(Duration::from_secs(120)))?;
-        write!(shell, "exec 2>&1; set -e\n{script}\nprintf '{SUCCESS}'\n")?;
+        write!(shell, "exec 2>&1; printf +; set -e\n{script}\nprintf '{SUCCESS}'\n")?;
         shell.shutdown(Shutdown::Write)?;
+        shell.set_read_timeout(Some(Duration::from_secs(45)))?;
+        shell.read_exact(&mut [0]).context(Frozen)?;
+        shell.set_read_timeout(Some(Duration::from_secs(120)))?;
         let mut output = String::new();
-        shell.read_to_string(&mut output).context("the guest does not answer")?;
+        shell.read_to_string(&mut output).with_context(|| format!("`{script}` hangs"))?;
         let printed = output.strip_suffix(SUCCESS);
         Ok(printed.with_context(|| format!("`{script}` failed in the guest: {output}"))?.to_owned())
     }

@@ -36,13 +36,25 @@ pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 
+/// A guest does not answer at all, so there is no use in waiting.
+#[derive(Debug)]
+pub struct Frozen;
+
+impl std::fmt::Display for Frozen {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the guest does not answer")
+    }
+}
+
 /// Tries until `attempt` succeeds. The limit only ends a test that would hang.
 pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     const PATIENCE: Duration = Duration::from_secs(300);
     let started = Instant::now();
     loop {
         match attempt() {
-            Err(_) if started.elapsed() < PATIENCE => std::thread::sleep(Duration::from_secs(1)),
+            Err(error) if started.elapsed() < PATIENCE && !error.is::<Frozen>() => {
+                std::thread::sleep(Duration::from_secs(1))
+            }
             outcome => return outcome.with_context(|| format!("waited in vain for {what}")),
         }
     }

@@ -18,7 +18,7 @@ use crate::{
     node::{self, Node},
     operator,
     prometheus::{self, Prometheus},
-    server::wait_until,
+    server::{Frozen, wait_until},
     workloads,
 };
 
@@ -42,6 +42,17 @@ pub struct Stage {
 impl Stage {
     /// `flags` are more of helm's.
     pub fn set_up(agent: &Path, senders: Senders, flags: &[&str]) -> Result<Self> {
+        // Under QEMU 7.2, about one guest in a dozen freezes at its first pod.
+        match Self::try_set_up(agent, senders, flags) {
+            Err(error) if error.is::<Frozen>() => {
+                println!("the guest froze before the drill began, and is booted once more");
+                Self::try_set_up(agent, senders, flags)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn try_set_up(agent: &Path, senders: Senders, flags: &[&str]) -> Result<Self> {
         const VALUES: &str = "deploy/chart/values-kube-prometheus-stack.yaml";
         let plane = ControlPlane::start()?.with_controllers()?;
         let alertmanager = Alertmanager::start()?;
