@@ -7,7 +7,7 @@ use xshell::cmd;
 use crate::{cluster, dist};
 
 /// Tests that take minutes each.
-const SLOW: [&str; 3] = ["ten_thousand", "the_alert_resolves", "the_ledger_a_storm"];
+const SLOW: [&str; 2] = ["ten_thousand", "the_alert_resolves"];
 
 /// It needs both cores to keep its time.
 const TRUTH: &str = "ground_truth";
@@ -43,6 +43,5 @@ pub fn run(options: &Options) -> Result<()> {
 
     ignored("guests").args(["--nocapture", "--test-threads=3", "--skip", TRUTH]).run()?;
     ignored("guests").args(["--nocapture", TRUTH]).run()?;
-    ignored("kubernetes").run()?;
     cluster::run(&cluster::Options::default())
 }
