@@ -137,7 +137,10 @@ impl Part {
             |cgroup: &Cgroup| cgroup.detail.map_or(self.first_seen, |detail| detail.read_at);
         let between_readings = read_at(cgroup).since(read_at(&self.cgroup));
         let reading_is_old = now.since(read_at(cgroup)) > READING_LASTS;
-        self.cgroup.clone_from(cgroup);
+        // Comparing looks only at pointers, where a clone would write to what they point at.
+        if self.cgroup != *cgroup {
+            self.cgroup.clone_from(cgroup);
+        }
         if self.own.dirty > Bytes::ZERO || !self.dirty.is_zero() {
             self.dirty.record(self.own.dirty.0 as f64 * weights.elapsed.as_secs_f64(), weights);
         }

@@ -123,6 +123,10 @@ impl<A: Amount> Series<A> {
         let gap = second - self.second;
         for (tier, ring) in self.peaks.iter_mut().enumerate() {
             let (last, step) = (self.second >> (2 * tier), second >> (2 * tier));
+            // The coarser steps hold this peak already, and touching them misses the cache.
+            if step == last && value <= self.latest {
+                break;
+            }
             for skipped in (last + 1..step).rev().take(STEPS) {
                 // Between two samples nothing is known to have changed. But across a
                 // restart of the agent, a leak must not turn into a step.

@@ -53,7 +53,7 @@ pub struct Cgroup {
 }
 
 /// The processes in a cgroup itself, as of a census that is up to 20 s old.
-#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct Processes {
     #[n(0)]
@@ -63,7 +63,7 @@ pub struct Processes {
     pub largest: Vec<Process>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct Process {
     #[n(0)]

@@ -102,7 +102,10 @@ impl Counters {
     }
 
     pub fn add_all(&mut self, other: &Self) {
-        other.iter().for_each(|(counter, amount)| self.add(counter, amount));
+        self.known |= other.known;
+        for (value, amount) in self.values.iter_mut().zip(other.values) {
+            *value = value.saturating_add(amount);
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Counter, u64)> {

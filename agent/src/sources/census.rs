@@ -58,7 +58,7 @@ impl Census {
         let mut paths: FxHashSet<_> = before.values().map(|known| known.cgroup.clone()).collect();
         let mut residents = Residents::default();
         for pid in numbered(self.proc.path()) {
-            let statm = self.proc.read(format!("{pid}/statm")).unwrap_or_default();
+            let statm = self.proc.text(format!("{pid}/statm")).unwrap_or_default();
             let field = |index| statm.split(' ').nth(index)?.parse::<u64>().ok();
             let [size, resident, code_pages] = [0, 1, 3].map(field);
             // Kernel threads and zombies have no memory.
@@ -82,8 +82,8 @@ impl Census {
     }
 
     fn identify(&self, pid: u32, paths: &mut FxHashSet<Arc<str>>) -> Option<Identity> {
-        let name: Box<str> = self.proc.read(format!("{pid}/comm")).ok()?.trim_end().into();
-        let membership = self.proc.read(format!("{pid}/cgroup")).ok()?;
+        let name: Box<str> = self.proc.text(format!("{pid}/comm"))?.trim_end().into();
+        let membership = self.proc.text(format!("{pid}/cgroup"))?;
         let path = path_under(&membership, self.controller).unwrap_or("/");
         let cgroup = paths.get(path).cloned().unwrap_or_else(|| path.into());
         paths.insert(cgroup.clone());
@@ -98,7 +98,7 @@ impl Census {
 
     /// Such as a CI job's dockerd. It has a PID in a second namespace.
     fn is_in_a_container(&self, pid: u32) -> Option<bool> {
-        let status = self.proc.read(format!("{pid}/status")).ok()?;
+        let status = self.proc.text(format!("{pid}/status"))?;
         let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
         Some(pids.split_ascii_whitespace().count() > 1)
     }

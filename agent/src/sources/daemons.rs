@@ -17,7 +17,7 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(20);
 
 /// Reading every daemon's threads is worth it only while the CPUs are contended,
 /// and for this long after. Otherwise only the first thread is read.
-const CONTENTION_LASTS: Duration = Duration::from_secs(10);
+const CONTENTION_LASTS: Duration = Duration::from_secs(4);
 
 #[derive(Clone)]
 pub struct Daemon {
@@ -34,6 +34,7 @@ pub struct DaemonReader {
     daemons: Vec<Daemon>,
     searched_at: Option<Instant>,
     contended_at: Option<Instant>,
+    was_contended: bool,
     read_at: Instant,
     /// By thread: its CPU time in nanoseconds, and the delay that has been reported.
     threads: FxHashMap<u32, (u64, Duration)>,
@@ -48,6 +49,7 @@ impl DaemonReader {
             daemons,
             searched_at: None,
             contended_at: None,
+            was_contended: false,
             read_at: Instant::now(),
             threads,
         }
@@ -58,23 +60,22 @@ impl DaemonReader {
         let now = Instant::now();
         let is_due = self.searched_at.is_none_or(|at| now - at >= SEARCH_INTERVAL);
         let residents = is_due.then(|| self.search(now));
-        self.contended_at = if is_contended { Some(now) } else { self.contended_at };
+        // One crowded moment is no contention.
+        if std::mem::replace(&mut self.was_contended, is_contended) && is_contended {
+            self.contended_at = Some(now);
+        }
         let (elapsed, before) =
             (now - std::mem::replace(&mut self.read_at, now), std::mem::take(&mut self.threads));
         let mut daemons = self.daemons.clone();
         let reads_all = self.contended_at.is_some_and(|at| now - at < CONTENTION_LASTS);
         for daemon in &mut daemons {
-            let threads = if reads_all {
-                Thread::of(&self.proc, daemon.pid)
-            } else {
-                vec![Thread::main(daemon.pid)]
-            }
-            .into_iter();
-            let delays = threads
-                .filter_map(|thread| self.delay(thread, before.get(&thread.tid).copied(), elapsed));
-            daemon.run_delay = delays.max().unwrap_or_default();
+            let threads = match reads_all {
+                true => Thread::of(&self.proc, daemon.pid),
+                false => vec![Thread::main(daemon.pid)],
+            };
+            daemon.run_delay = self.longest_delay(threads, &before, elapsed);
             // Daemons can starve on their reserved CPUs while the others idle.
-            if daemon.run_delay > elapsed / 10 {
+            if is_notable(daemon.run_delay, elapsed) {
                 self.contended_at = Some(now);
             }
         }
@@ -95,21 +96,55 @@ impl DaemonReader {
         residents
     }
 
-    fn delay(
+    fn longest_delay(
         &mut self,
-        thread: Thread,
-        before: Option<(u64, Duration)>,
+        threads: Vec<Thread>,
+        before: &FxHashMap<u32, (u64, Duration)>,
         elapsed: Duration,
-    ) -> Option<Duration> {
-        let schedstat = self.proc.read(thread.file("schedstat")).ok()?;
-        let mut nanos = schedstat.split(' ').map_while(|word| word.parse().ok());
-        let (ran, delay) = (nanos.next()?, Duration::from_nanos(nanos.next()?));
-        let (ran_before, reported) = before.unwrap_or((u64::MAX, delay));
-        // The kernel books a delay only when it ends, which in starvation takes long.
-        let is_still_waiting = ran == ran_before && thread.status_if(&self.proc, 'R').is_some();
-        let gain =
-            if is_still_waiting { elapsed } else { delay.saturating_sub(reported).min(elapsed) };
-        self.threads.insert(thread.tid, (ran, (reported + gain).max(delay)));
-        Some(gain)
+    ) -> Duration {
+        let read = |thread: Thread| {
+            let schedstat = self.proc.text(thread.file("schedstat"))?;
+            let mut nanos = schedstat.split(' ').map_while(|word| word.parse().ok());
+            let (ran, delay) = (nanos.next()?, Duration::from_nanos(nanos.next()?));
+            let (ran_before, reported) = before.get(&thread.tid).copied().unwrap_or((ran, delay));
+            let has_run = ran != ran_before;
+            let has_rested = !has_run && before.contains_key(&thread.tid);
+            Some(Reading { thread, ran, has_run, has_rested, delay, reported })
+        };
+        let readings: Vec<_> = threads.into_iter().filter_map(read).collect();
+        // While some threads run and none is kept waiting, the others are asleep.
+        let is_served = readings.iter().any(|it| it.has_run)
+            && !readings.iter().any(|it| is_notable(it.booked(), elapsed));
+        let mut longest = Duration::ZERO;
+        for reading in readings {
+            let Reading { thread, ran, has_rested, delay, reported, .. } = reading;
+            // The kernel books a delay only when it ends, which in starvation takes long.
+            let is_still_waiting =
+                has_rested && !is_served && thread.status_if(&self.proc, 'R').is_some();
+            let gain = if is_still_waiting { elapsed } else { reading.booked().min(elapsed) };
+            self.threads.insert(thread.tid, (ran, (reported + gain).max(delay)));
+            longest = longest.max(gain);
+        }
+        longest
     }
+}
+
+/// One thread's `schedstat`, beside the one before.
+struct Reading {
+    thread: Thread,
+    ran: u64,
+    has_run: bool,
+    has_rested: bool,
+    delay: Duration,
+    reported: Duration,
+}
+
+impl Reading {
+    fn booked(&self) -> Duration {
+        self.delay.saturating_sub(self.reported)
+    }
+}
+
+fn is_notable(delay: Duration, elapsed: Duration) -> bool {
+    delay > elapsed / 10
 }

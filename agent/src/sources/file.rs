@@ -46,15 +46,21 @@ impl Folder {
         fstatat(&self.fd, entry, nix::fcntl::AtFlags::AT_EMPTY_PATH)
     }
 
-    /// Process names can hold half a character, so the text is decoded lossily.
     pub fn read(&self, file: impl AsRef<Path>) -> Result<String> {
         let file = file.as_ref();
-        let read = || {
-            let mut bytes = Vec::with_capacity(4096);
-            self.open_file(file)?.take(LARGEST_FILE.0).read_to_end(&mut bytes)?;
-            std::io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
-        };
-        read().with_context(|| format!("cannot read {}", self.path.join(file).display()))
+        self.load(file).with_context(|| format!("cannot read {}", self.path.join(file).display()))
+    }
+
+    /// For a file that may well be missing. It spares the making of an error.
+    pub fn text(&self, file: impl AsRef<Path>) -> Option<String> {
+        self.load(file.as_ref()).ok()
+    }
+
+    /// Process names can hold half a character, so the text is decoded lossily.
+    fn load(&self, file: &Path) -> std::io::Result<String> {
+        let mut bytes = Vec::with_capacity(4096);
+        self.open_file(file)?.take(LARGEST_FILE.0).read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     pub fn keep(&self, file: &Path) -> Option<KeptFile> {
@@ -79,7 +85,7 @@ impl Folder {
     }
 
     pub fn number(&self, file: impl AsRef<Path>) -> Option<u64> {
-        self.read(file).ok()?.trim().parse().ok()
+        self.text(file)?.trim().parse().ok()
     }
 }
 

@@ -38,13 +38,13 @@ impl MemoryReader {
 
     pub fn read(&mut self, proc: &Folder, now: Uptime) -> Result<Memory> {
         if now >= self.zones_due {
-            let text = proc.read("zoneinfo").unwrap_or_default();
+            let text = proc.text("zoneinfo").unwrap_or_default();
             let listed =
                 fields(&text).filter(|(key, _)| *key == "count").map(|(_, count)| pages(count));
             self.zones = Zones { reserve: reserve(&text), listed: listed.sum() };
             self.zones_due = Uptime(now.0 + (1000 * text.len() / ZONEINFO_PACE) as u64);
         }
-        let arc = proc.read("spl/kstat/zfs/arcstats").map_or(Bytes::ZERO, |text| spare_arc(&text));
+        let arc = proc.text("spl/kstat/zfs/arcstats").map_or(Bytes::ZERO, |text| spare_arc(&text));
         let mut memory = meminfo(&proc.read("meminfo")?, arc).with_context(|| {
             format!("{}/meminfo lacks the totals or the file cache", proc.path().display())
         })?;
@@ -52,7 +52,7 @@ impl MemoryReader {
         (memory.free, memory.holdings.kernel) =
             (memory.free + listed, memory.holdings.kernel - listed);
         if memory.swap_free + memory.holdings.swapped > Bytes::ZERO {
-            zram::correct(&mut memory, &proc.read("swaps").unwrap_or_default(), &self.sys_block);
+            zram::correct(&mut memory, &proc.text("swaps").unwrap_or_default(), &self.sys_block);
         }
         Ok(Memory { reserve: self.zones.reserve, ..memory })
     }

@@ -11,7 +11,7 @@ pub fn read(proc: &Folder) -> Result<Pressure> {
     let memory = proc.read("pressure/memory").context(
         "no PSI, so stalls are measured in less detail; boot Linux 4.20 or later with psi=1",
     )?;
-    let optional = |file| proc.read(file).map(|text| parse(&text)).unwrap_or_default();
+    let optional = |file| proc.text(file).map(|text| parse(&text)).unwrap_or_default();
     Ok(Pressure {
         memory: parse(&memory),
         io: optional("pressure/io"),

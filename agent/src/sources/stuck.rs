@@ -48,7 +48,7 @@ impl StuckThreads {
         let worker = Worker::spawn("wait-sites", move |(tids, stacks): Lookup| {
             let sites = symbols.as_mut().map(|symbols| symbols.wait_sites(&stacks));
             let place = |(tid, site): (u32, Option<String>)| {
-                let read = |file| same_ids.then(|| proc.read(format!("{tid}/{file}")).ok())?;
+                let read = |file| same_ids.then(|| proc.text(format!("{tid}/{file}")))?;
                 // It reads 0 without the right to trace the thread.
                 let site = site.or_else(|| read("wchan").filter(|site| site.len() > 1));
                 (tid, Place { site, process: read("comm").map(|name| name.trim_end().to_owned()) })

@@ -26,21 +26,22 @@ pub struct TaskReader {
     /// The load average is rising beyond what runs, as it does when threads block.
     pub load_is_rising: bool,
     load: f32,
+    limit: Option<Threads>,
 }
 
 impl TaskReader {
     pub fn read(&mut self, proc: &Folder, now: Uptime) -> Result<Tasks> {
         if self.ticks.as_ref().is_none_or(|(at, _)| now.since(*at) >= STAT_INTERVAL) {
-            self.read_stat(&proc.read("stat").unwrap_or_default(), now);
+            self.read_stat(&proc.text("stat").unwrap_or_default(), now);
+            let limits = ["sys/kernel/pid_max", "sys/kernel/threads-max"];
+            self.limit = limits.into_iter().filter_map(|file| proc.number(file)).min().map(Threads);
         }
         let load = LoadAverage::from_read(proc.read("loadavg")?.as_bytes())?;
         // The reader itself is running.
         self.is_contended = load.cur as usize > self.cpus + 1;
         self.load_is_rising = load.one > std::mem::replace(&mut self.load, load.one)
             && load.one > load.cur as f32 - 1.0;
-        let limits = ["sys/kernel/pid_max", "sys/kernel/threads-max"];
-        let limit = limits.into_iter().filter_map(|file| proc.number(file)).min().map(Threads);
-        Ok(Tasks { threads: Threads(load.max.into()), limit })
+        Ok(Tasks { threads: Threads(load.max.into()), limit: self.limit })
     }
 
     fn read_stat(&mut self, stat: &str, now: Uptime) {

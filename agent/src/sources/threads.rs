@@ -40,7 +40,7 @@ impl Thread {
     /// Its status, if it is in the given state.
     pub fn status_if(self, proc: &Folder, state: char) -> Option<String> {
         // The name comes first, but the kernel escapes any newline in it.
-        let status = proc.read(self.file("status")).ok()?;
+        let status = proc.text(self.file("status"))?;
         status.split_once("\nState:\t")?.1.starts_with(state).then_some(status)
     }
 
@@ -163,7 +163,7 @@ impl Sweep {
         let [sleeps, size] = pick(&status, ["voluntary_ctxt_switches", "VmSize"]);
         let hierarchy = self.hierarchy.as_deref();
         let watched = self.watched.entry(thread).or_insert_with(|| {
-            let membership = self.proc.read(thread.file("cgroup")).unwrap_or_default();
+            let membership = self.proc.text(thread.file("cgroup")).unwrap_or_default();
             let controller = hierarchy.map_or("", Hierarchy::controller);
             Watched {
                 checked: Instant::now(),

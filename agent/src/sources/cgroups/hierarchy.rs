@@ -116,7 +116,7 @@ impl Hierarchy {
     /// On v2 the count includes the children's, living or gone; on v1 it does not.
     pub fn oom_kills(&self, cgroup: &Path) -> Option<u64> {
         let file = if self.is_v1 { "memory.oom_control" } else { "memory.events" };
-        pick(&self.main.read(cgroup.join(file)).ok()?, ["oom_kill"])[0]
+        pick(&self.main.text(cgroup.join(file))?, ["oom_kill"])[0]
     }
 
     /// `pids.current` and `pids.max`.
@@ -127,18 +127,18 @@ impl Hierarchy {
 
     pub fn listed_threads(&self, cgroup: &Path) -> Option<u64> {
         let file = if self.is_v1 { "tasks" } else { "cgroup.threads" };
-        Some(self.main.read(cgroup.join(file)).ok()?.lines().count() as u64)
+        Some(self.main.text(cgroup.join(file))?.lines().count() as u64)
     }
 
     pub fn is_frozen(&self, freezer_path: &str) -> bool {
         let file = Path::new(freezer_path.trim_start_matches('/')).join("freezer.state");
-        let state = self.freezer.as_ref().and_then(|freezer| freezer.read(file).ok());
+        let state = self.freezer.as_ref().and_then(|freezer| freezer.text(file));
         state.is_some_and(|state| state.trim() == "FROZEN")
     }
 
     /// `memory.stat` can flush the whole tree under a global lock: call it on a worker.
     pub fn stat(&self, cgroup: &Path, node: &Memory) -> Option<Stat> {
-        let text = self.main.read(cgroup.join("memory.stat")).ok()?;
+        let text = self.main.text(cgroup.join("memory.stat"))?;
         let mut stat = if self.is_v1 { parse_v1(&text) } else { parse_v2(&text) }?;
         if self.is_v1 {
             // v1 does not tell reclaimable kernel memory from the rest. The node's split stands in.
@@ -155,7 +155,7 @@ impl Hierarchy {
         for (counter, file) in
             [(Counter::PressureMemory, "memory.pressure"), (Counter::PressureIo, "io.pressure")]
         {
-            let text = psi_tree.and_then(|tree| tree.read(cgroup.join(file)).ok());
+            let text = psi_tree.and_then(|tree| tree.text(cgroup.join(file)));
             if let Some(stalled) = text.and_then(|text| pressure::parse(&text).some) {
                 stat.counters.add(counter, stalled.as_micros() as u64);
             }
@@ -172,11 +172,9 @@ impl Hierarchy {
 
     fn disk_operations(&self, cgroup: &Path) -> Option<u64> {
         let tree = self.io.as_ref().unwrap_or(&self.main);
-        match tree.read(cgroup.join("io.stat")) {
-            Ok(text) => Some(operations(&text)),
-            Err(_) => {
-                pick(&tree.read(cgroup.join("blkio.throttle.io_serviced")).ok()?, ["Total"])[0]
-            }
+        match tree.text(cgroup.join("io.stat")) {
+            Some(text) => Some(operations(&text)),
+            None => pick(&tree.text(cgroup.join("blkio.throttle.io_serviced"))?, ["Total"])[0],
         }
     }
 
@@ -184,7 +182,7 @@ impl Hierarchy {
         match &self.cpuacct {
             Some(tree) => Some(tree.number(cgroup.join("cpuacct.usage"))? / 1000),
             None => pick(
-                &self.unified.as_ref().unwrap_or(&self.main).read(cgroup.join("cpu.stat")).ok()?,
+                &self.unified.as_ref().unwrap_or(&self.main).text(cgroup.join("cpu.stat"))?,
                 ["usage_usec"],
             )[0],
         }
