@@ -70,7 +70,7 @@ impl DaemonReader {
         let reads_all = self.contended_at.is_some_and(|at| now - at < CONTENTION_LASTS);
         for daemon in &mut daemons {
             let threads = match reads_all {
-                true => Thread::of(&self.proc, daemon.pid),
+                true => Thread::of_daemon(&self.proc, daemon.pid),
                 false => vec![Thread::main(daemon.pid)],
             };
             daemon.run_delay = self.longest_delay(threads, &before, elapsed);

@@ -48,11 +48,13 @@ impl Thread {
         Self { pid, tid: pid }
     }
 
-    pub fn of(proc: &Folder, pid: u32) -> Vec<Self> {
-        numbered(&proc.path().join(format!("{pid}/task")))
-            .into_iter()
-            .map(|tid| Self { pid, tid })
-            .collect()
+    pub fn of(proc: &Folder, pid: u32) -> impl Iterator<Item = Self> + use<> {
+        numbered(&proc.path().join(format!("{pid}/task"))).map(move |tid| Self { pid, tid })
+    }
+
+    /// The oldest stand for a daemon, so that one that leaks threads costs no more.
+    pub fn of_daemon(proc: &Folder, pid: u32) -> Vec<Self> {
+        Self::of(proc, pid).take(256).collect()
     }
 
     pub fn file(self, name: &str) -> String {
@@ -110,8 +112,10 @@ impl Sweep {
     pub fn run(&mut self, Job { budget, daemons }: Job) -> Vec<Blocked> {
         let begun = Instant::now();
         self.watched.retain(|_, watched| watched.last_blocked.elapsed() < WATCH);
-        for thread in
-            daemons.into_iter().flat_map(|pid| Thread::of(&self.proc, pid)).collect::<Vec<_>>()
+        for thread in daemons
+            .into_iter()
+            .flat_map(|pid| Thread::of_daemon(&self.proc, pid))
+            .collect::<Vec<_>>()
         {
             self.check(thread);
         }
@@ -129,7 +133,7 @@ impl Sweep {
 
         let started = Instant::now();
         if self.processes.is_empty() && self.threads.is_empty() {
-            self.processes = numbered(self.proc.path());
+            self.processes = numbered(self.proc.path()).collect();
         }
         for count in 0.. {
             if count >= LEAST_THREADS && started.elapsed() >= budget {
@@ -146,7 +150,7 @@ impl Sweep {
     fn next_thread(&mut self) -> Option<Thread> {
         while self.threads.is_empty() {
             let pid = self.processes.pop()?;
-            self.threads = Thread::of(&self.proc, pid);
+            self.threads = Thread::of(&self.proc, pid).collect();
         }
         self.threads.pop()
     }
@@ -202,9 +206,9 @@ pub fn hides_threads(proc: &Folder) -> bool {
         || (proc.stat("self".as_ref()).is_ok() && !shows_host_pids(proc))
 }
 
-pub fn numbered(folder: &Path) -> Vec<u32> {
+pub fn numbered(folder: &Path) -> impl Iterator<Item = u32> + use<> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 /// Lines are `id:controllers:path`. The v2 tree lists no controller.

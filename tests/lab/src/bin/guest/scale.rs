@@ -1,5 +1,6 @@
 //! What crowds of threads cost the agent, with probes and without, and whether the
-//! probes come back from a full map.
+//! probes come back from a full map. The crowd is in PID 1, which as a daemon is the
+//! costliest place for it.
 
 use std::{
     process::Command,
