@@ -158,3 +158,24 @@ fn a_daemon_that_is_alone_on_a_failing_disk_is_its_victim() {
     assert_eq!((warning.severity, culprit(&warning)), (Severity::Critical, None));
     assert!(warning.summary.starts_with("Although little is asked"), "{}", warning.summary);
 }
+
+#[test]
+fn refaults_on_zram_are_thrash_once_a_daemon_gets_no_cpu() {
+    let kind = |run_delay_micros| {
+        let warning = first_warning(3, |second, sample| {
+            let own = holdings(&mut sample.cgroups[A]);
+            (own.anon, own.swapped) = (Bytes::mib(8100), Bytes::mib(500));
+            sample.paging.reclaimed = Some(Bytes::mib(20 * second));
+            for cgroup in &mut sample.cgroups[A..=B] {
+                cgroup.detail.as_mut().unwrap().read_at = sample.at;
+                cgroup.counters.add(Counter::MajorFaults, 2000);
+            }
+            sample.cgroups[KUBELET].counters.add(Counter::RunDelay, run_delay_micros);
+        });
+        warning.map(|warning| (warning.kind, warning.severity))
+    };
+    assert_eq!(
+        (kind(10_000), kind(900_000)),
+        (None, Some((Kind::MemoryThrash, Severity::Critical)))
+    );
+}
