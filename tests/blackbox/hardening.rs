@@ -3,11 +3,12 @@
 use std::{
     fs,
     io::{Read, Write},
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     time::Duration,
 };
 
-use foreshock_lab::scrape;
+use foreshock_cluster::server::free_port;
+use foreshock_lab::{process::Process, scrape};
 use nix::{
     fcntl::{FcntlArg, fcntl},
     sys::{
@@ -49,7 +50,7 @@ fn a_thousand_idle_or_slow_clients_hold_up_no_scrape_and_little_memory() {
             assert!(agent.metrics().sum("memory_headroom_bytes", &[]).is_some());
         }
     }
-    assert!(fs::read_dir(format!("/proc/{}/fd", agent.process.id())).unwrap().count() < 100);
+    assert!((1..100).contains(&Process(agent.process.id()).descriptors()));
     assert!(agent.status_kib("RssAnon") < before + 6 * 1024);
 }
 
@@ -74,7 +75,7 @@ fn sampling_goes_on_while_nobody_reads_the_log() {
     let (_unread, mut log) = std::io::pipe().unwrap();
     let capacity = fcntl(&log, FcntlArg::F_GETPIPE_SZ).unwrap();
     log.write_all(&vec![b'\n'; capacity as usize]).unwrap();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = format!("127.0.0.1:{}", free_port().unwrap());
     let host = Host::v2();
     let process = host.command().args(["--listen", &address]).stderr(log).spawn().unwrap();
     let agent = Agent::without_log(process, format!("http://{address}"));
