@@ -155,7 +155,8 @@ fn each_address_of_a_name_gets_the_alert_even_once_the_name_is_gone() {
     // Each failure is followed by a lookup.
     hung.set_nonblocking(true).unwrap();
     let _held = [false, false, true].map(|is_held| {
-        Some(eventually(|| hung.accept().ok()).expect("it is tried again")).filter(|_| is_held)
+        let connection = eventually(|| hung.accept().ok()).expect("it is tried again");
+        is_held.then_some(connection)
     });
     burst(&host, &agent, "hog".as_ref());
     for replica in &replicas {

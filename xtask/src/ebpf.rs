@@ -10,7 +10,7 @@ use xshell::{Shell, cmd};
 const OBJECT: &str = "agent/src/sources/ebpf/probes.o";
 
 /// Other versions give other bytes.
-const RUST: &str = "1.95.0";
+const RUST: &str = "1.100.1";
 const LINKER: &str = "0.13.0";
 
 pub fn build(check: bool) -> Result<()> {
@@ -49,22 +49,34 @@ pub fn build(check: bool) -> Result<()> {
     Ok(shell.write_file(OBJECT, built)?)
 }
 
+/// Builds bpf-linker against the toolchain's own LLVM, which is the one that can read the
+/// compiler's bitcode.
 fn linker(shell: &Shell) -> Result<PathBuf> {
-    tools::install(&["llvm-22-dev", "libpolly-22-dev"])?;
-    let root = tools::cache()?.join(format!("bpf-linker-{LINKER}"));
+    let root = tools::cache()?.join(format!("bpf-linker-{LINKER}-rust-{RUST}"));
     let linker = root.join("bin/bpf-linker");
     if !linker.exists() {
-        cmd!(shell, "cargo install bpf-linker --version {LINKER} --locked --no-default-features --features llvm-22 --root {root}")
-            .env("PATH", format!("/usr/lib/llvm-22/bin:{}", shell.var("PATH")?))
+        let is_llvm = |file: &PathBuf| file.to_string_lossy().contains("/libLLVM.so.");
+        let libraries = shell.read_dir(sysroot(shell)?.join("lib"))?;
+        let llvm = libraries.into_iter().find(is_llvm).context("the toolchain has no libLLVM")?;
+        // The build links to the plain name, and the program then loads the versioned one.
+        let links = shell.create_dir(root.join("lib"))?;
+        cmd!(shell, "ln --symbolic --force {llvm} {links}").run()?;
+        cmd!(shell, "ln --symbolic --force {llvm} {links}/libLLVM.so").run()?;
+        cmd!(shell, "cargo install bpf-linker --version {LINKER} --locked --root {root}")
+            .env("LLVM_PREFIX", &root)
             .run()?;
     }
     Ok(linker)
 }
 
+fn sysroot(shell: &Shell) -> Result<PathBuf> {
+    Ok(cmd!(shell, "rustc --print sysroot").read()?.into())
+}
+
 /// The standard library's source: from rustup, or else from conda-forge.
 fn rust_sources(shell: &Shell) -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    let own = PathBuf::from(cmd!(shell, "rustc --print sysroot").read()?).join(LIBRARY);
+    let own = sysroot(shell)?.join(LIBRARY);
     let prefix = tools::cache()?.join(format!("rust-src-{RUST}"));
     let fetched = prefix.join(LIBRARY);
     if !own.exists()

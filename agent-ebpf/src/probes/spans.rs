@@ -21,7 +21,7 @@ static DROPPED: Array<u64> = Array::with_max_entries(1, 0);
 
 #[inline(always)]
 pub fn open(key: SpanKey, span: Span) {
-    if OPEN.insert(key, span, BPF_ANY.into()).is_err() {
+    if OPEN.insert(&key, &span, BPF_ANY.into()).is_err() {
         kernel::increment(&DROPPED);
     }
 }
@@ -33,7 +33,7 @@ pub fn get(key: SpanKey) -> Option<Span> {
 
 #[inline(always)]
 pub fn discard(key: SpanKey) {
-    let _ = OPEN.remove(key);
+    let _ = OPEN.remove(&key);
 }
 
 /// Ends a span, and returns its account and length.
@@ -54,7 +54,7 @@ pub fn charge(account: Account, nanos: u64) {
     let amounts = [nanos, 1];
     // The insert fails if another CPU created the account first.
     let charged = kernel::add_to(&TOTALS, &account, amounts)
-        || TOTALS.insert(account, amounts, BPF_NOEXIST.into()).is_ok()
+        || TOTALS.insert(&account, &amounts, BPF_NOEXIST.into()).is_ok()
         || kernel::add_to(&TOTALS, &account, amounts);
     if !charged {
         kernel::increment(&DROPPED);

@@ -14,7 +14,6 @@ pub const VERIFY: &str = "verify";
 pub fn attach(memory_v1: bool) -> Result<Ebpf> {
     let kernel = layout::resolve(memory_v1)?;
     let mut ebpf = EbpfLoader::new()
-        .btf(None)
         .override_global("LAYOUT", &Plain(kernel.layout), true)
         .load(OBJECT)
         .map_err(|error| explain(error.into()))?;

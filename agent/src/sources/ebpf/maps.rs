@@ -65,7 +65,7 @@ impl<K: Shared, V: Shared> Table<K, V> {
 
     /// Returns whether the key was free and the entry went in.
     pub fn insert_new(&mut self, key: K, value: V) -> bool {
-        self.map.insert(Plain(key), Plain(value), BPF_NOEXIST).is_ok()
+        self.map.insert(&Plain(key), &Plain(value), BPF_NOEXIST).is_ok()
     }
 
     pub fn get(&self, key: K) -> Option<V> {
