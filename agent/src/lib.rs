@@ -5,26 +5,18 @@
 //!              `-> recording
 //! ```
 
-mod cbor;
-pub mod commands;
+pub mod cli;
 pub mod detectors;
-mod doctor;
 pub mod engine;
 pub mod history;
 pub mod incidents;
-pub mod ledger;
+pub mod kinds;
 pub mod outputs;
-mod privileges;
 pub mod recording;
-mod remote;
-#[expect(unsafe_code, reason = "tunes the C library")]
-mod resident;
+mod runtime;
 pub mod sample;
-mod sampler;
 pub mod snapshot;
 pub mod sources;
-mod threads;
-pub mod units;
 pub mod views;
 
 /// Property tests draw the same cases on every run.

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    foreshock::commands::main()
+    foreshock::cli::main()
 }

@@ -3,9 +3,11 @@
 use std::{fs, time::Duration};
 
 use foreshock::{
-    sample::{Cgroup, Counter, Sample},
+    sample::{
+        Cgroup, Counter, Sample,
+        units::{Bytes, Threads, Uptime},
+    },
     sources::{self, Sources},
-    units::{Bytes, Threads, Uptime},
 };
 
 use crate::{
@@ -37,7 +39,7 @@ impl Reader {
 
 fn cgroup<'a>(sample: &'a Sample, name: &str) -> Option<&'a Cgroup> {
     let mut cgroups = sample.cgroups.iter();
-    cgroups.find(|cgroup| cgroup.place.workload.cgroup == name && cgroup.detail.is_some())
+    cgroups.find(|cgroup| cgroup.info.workload.cgroup == name && cgroup.detail.is_some())
 }
 
 fn is_up(sample: &Sample, name: &str) -> bool {
@@ -109,8 +111,8 @@ fn centos_7_is_read_in_full() {
     });
     let memory = sample.memory.unwrap();
     assert_eq!(memory.reserve, Some(pages(600 + 4000 + 900)));
-    assert_eq!(memory.holdings.kernel, Bytes::kib(250_000));
-    assert_eq!(memory.holdings.mapped, Bytes::kib(400_000));
+    assert_eq!(memory.breakdown.kernel, Bytes::kib(250_000));
+    assert_eq!(memory.breakdown.mapped, Bytes::kib(400_000));
     assert_eq!(sample.paging.reclaimed, Some(pages(4320)));
     assert_eq!((sample.paging.refaulted, sample.paging.oom_kills), (Some(pages(11)), None));
     assert_eq!((sample.pressure.memory.some, is_up(&sample, "psi")), (None, false));
@@ -174,7 +176,7 @@ fn huge_pages_are_held_and_the_arc_and_per_cpu_lists_are_not() {
     let memory = Reader::of(&host).unwrap().sample().memory.unwrap();
     assert_eq!(memory.shrinkable, Bytes::kib(3_000_000));
     assert_eq!(memory.free, Bytes::kib(1_000_000) + pages(500));
-    assert_eq!(memory.holdings.kernel, Bytes::kib(3_000_000) - pages(500));
+    assert_eq!(memory.breakdown.kernel, Bytes::kib(3_000_000) - pages(500));
 }
 
 #[test]
@@ -254,7 +256,7 @@ fn a_sandboxed_runtime_is_counted_at_its_pod() {
     host.link("kata", &uid(1), &id(1));
     host.set_heap(&pod, 300);
     let find = |sample: &Sample| cgroup(sample, &format!("/{pod}")).cloned();
-    let is_named = |pod: Cgroup| pod.place.workload.pod.as_deref() == Some("kata");
+    let is_named = |pod: Cgroup| pod.info.workload.pod.as_deref() == Some("kata");
     let sample = Reader::of(&host).unwrap().until(|sample| find(sample).is_some_and(is_named));
     assert_eq!(find(&sample).unwrap().detail.unwrap().own.anon, Bytes::mib(300));
 }

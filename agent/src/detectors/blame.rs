@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Contributor, Finding, Kind, Severity, Victim};
-use crate::{history::Part, sample::Workload, units::two_decimals};
+use crate::{
+    history::CgroupHistory,
+    sample::{Workload, units::two_decimals},
+};
 
 /// How many contributors or victims a warning lists.
 pub const LISTED: usize = 10;
@@ -19,7 +22,10 @@ pub struct Blame {
 
 impl Blame {
     /// `unexplained` is the part of the cause that is nobody's in particular.
-    pub fn of<'a>(causes: impl Iterator<Item = (&'a Part, f64)>, unexplained: f64) -> Self {
+    pub fn of<'a>(
+        causes: impl Iterator<Item = (&'a CgroupHistory, f64)>,
+        unexplained: f64,
+    ) -> Self {
         let ranked = rank(causes);
         let total = unexplained + ranked.iter().map(|(_, amount)| amount).sum::<f64>();
         let mut blame = Self::default();
@@ -71,7 +77,9 @@ impl Blame {
 }
 
 /// Sums by workload, the largest first.
-pub fn rank<'a>(amounts: impl Iterator<Item = (&'a Part, f64)>) -> Vec<(Arc<Workload>, f64)> {
+pub fn rank<'a>(
+    amounts: impl Iterator<Item = (&'a CgroupHistory, f64)>,
+) -> Vec<(Arc<Workload>, f64)> {
     let mut sums = BTreeMap::<_, f64>::new();
     for (part, amount) in amounts.filter(|(_, amount)| *amount > 0.0) {
         *sums.entry(part.workload()).or_default() += amount;

@@ -6,7 +6,7 @@ use super::{
     memory::thrash,
 };
 use crate::{
-    history::{History, Horizon, Part},
+    history::{CgroupHistory, History, Horizon},
     sample::Counter,
 };
 
@@ -26,8 +26,8 @@ const STOLEN_FOR_WARNING: f64 = 0.5;
 const STOLEN_FOR_CRITICAL: f64 = 0.8;
 
 pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
-    let delay = |part: &Part, horizon| part.rate(Counter::RunDelay, horizon);
-    let is_starved = |part: &&Part| {
+    let delay = |part: &CgroupHistory, horizon| part.rate(Counter::RunDelay, horizon);
+    let is_starved = |part: &&CgroupHistory| {
         let enough = match part.cgroup.counters.get(Counter::CpuTime) {
             Some(_) => STARVED_NOW.max(part.rate(Counter::CpuTime, Horizon::Now) * WAIT_PER_RUN),
             None => ALWAYS,
@@ -35,7 +35,7 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
         delay(part, Horizon::Now) >= enough && delay(part, Horizon::Lasting) >= STARVED_LASTING
     };
     let starved =
-        || history.parts.iter().filter(|part| part.cgroup.daemon.is_some()).filter(is_starved);
+        || history.cgroups.iter().filter(|part| part.cgroup.daemon.is_some()).filter(is_starved);
     let daemon = starved().find_map(|part| part.cgroup.daemon.as_deref());
     let stolen = history.steal.over(Horizon::Now).min(history.steal.over(Horizon::Lasting) * 2.0);
     if (daemon.is_none() && stolen < STOLEN_FOR_WARNING) || thrash::explains_stalls(history, found)
@@ -52,7 +52,7 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
     let (blame, summary, advice);
     if let Some(daemon) = daemon.filter(|_| stolen < STOLEN_FOR_WARNING) {
         let burners =
-            || history.parts.iter().map(|part| (part, part.rate(Counter::CpuTime, Horizon::Now)));
+            || history.cgroups.iter().map(|part| (part, part.rate(Counter::CpuTime, Horizon::Now)));
         let measured: f64 = burners().map(|(_, cores)| cores).sum();
         let cores = measured.max(history.busy_cpus.unwrap_or(0.0).into());
         blame = Blame::of(burners(), cores - measured);
@@ -77,7 +77,7 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{sample::Sample, units::Uptime};
+    use crate::sample::{Sample, units::Uptime};
 
     fn after(seconds: u64, steal: f32) -> Option<Finding> {
         let mut history = History::default();

@@ -12,9 +12,8 @@ mod trend;
 use std::{fmt, sync::Arc, time::Duration};
 
 pub use blame::LISTED;
-use serde::{Serialize, Serializer};
-
 use minicbor::{Decode, Encode};
+use serde::{Serialize, Serializer};
 
 use crate::{history::History, sample::Workload};
 
@@ -39,47 +38,34 @@ pub fn detect(history: &History) -> Vec<Finding> {
     findings
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
-#[cbor(index_only)]
-pub enum Kind {
-    #[n(0)]
-    MemoryExhaustion,
-    #[n(1)]
-    MemoryThrash,
-    #[n(2)]
-    LimitThrash,
-    #[n(3)]
-    IoSaturation,
-    #[n(4)]
-    WritebackBacklog,
-    #[n(5)]
-    TasksStuck,
-    #[n(6)]
-    PidExhaustion,
-    #[n(7)]
-    CpuStarvation,
-}
+pub use crate::kinds::Kind;
 
 impl Kind {
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::MemoryExhaustion => "memory_exhaustion",
-            Self::MemoryThrash => "memory_thrash",
-            Self::LimitThrash => "limit_thrash",
-            Self::IoSaturation => "io_saturation",
-            Self::WritebackBacklog => "writeback_backlog",
-            Self::TasksStuck => "tasks_stuck",
-            Self::PidExhaustion => "pid_exhaustion",
-            Self::CpuStarvation => "cpu_starvation",
-        }
-    }
-
-    /// Whether the two are faces of one cause, which can turn from one into the other.
     pub fn is_akin_to(self, other: Self) -> bool {
-        const MEMORY: &[Kind] = &[Kind::MemoryExhaustion, Kind::MemoryThrash];
-        const DISK: &[Kind] = &[Kind::LimitThrash, Kind::IoSaturation, Kind::WritebackBacklog];
-        self == other
-            || [MEMORY, DISK].iter().any(|family| family.contains(&self) && family.contains(&other))
+        self.family() == other.family()
+    }
+}
+
+impl<C> Encode<C> for Kind {
+    fn encode<W: minicbor::encode::Write>(
+        &self,
+        out: &mut minicbor::Encoder<W>,
+        _: &mut C,
+    ) -> Result<(), minicbor::encode::Error<W::Error>> {
+        out.u32(self.row().tag)?.ok()
+    }
+}
+
+impl<C> Decode<'_, C> for Kind {
+    fn decode(input: &mut minicbor::Decoder, _: &mut C) -> Result<Self, minicbor::decode::Error> {
+        let tag = input.u32()?;
+        Self::from_tag(tag).ok_or(minicbor::decode::Error::unknown_variant(tag.into()))
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
     }
 }
 
@@ -121,7 +107,7 @@ macro_rules! shown_by_name {
         }
     )*};
 }
-shown_by_name!(Kind, Severity);
+shown_by_name!(Severity);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Encode, Decode)]
 #[cbor(map)]
@@ -135,12 +121,12 @@ pub struct Finding {
     #[n(2)]
     pub time_to_stall: Option<Duration>,
     /// The workload behind more than half of the cause.
-    #[cbor(n(3), with = "crate::cbor::optional_arc")]
+    #[cbor(n(3), with = "crate::sample::cbor::optional_arc")]
     pub culprit: Option<Arc<Workload>>,
     /// The other workloads behind it, the largest first.
-    #[cbor(n(4), decode_with = "crate::cbor::few")]
+    #[cbor(n(4), decode_with = "crate::sample::cbor::few")]
     pub contributors: Vec<Contributor>,
-    #[cbor(n(5), decode_with = "crate::cbor::few")]
+    #[cbor(n(5), decode_with = "crate::sample::cbor::few")]
     pub victims: Vec<Victim>,
     #[n(6)]
     pub summary: String,
@@ -152,7 +138,7 @@ pub struct Finding {
 #[cbor(map)]
 pub struct Contributor {
     #[serde(flatten)]
-    #[cbor(n(0), with = "crate::cbor::arc")]
+    #[cbor(n(0), with = "crate::sample::cbor::arc")]
     pub workload: Arc<Workload>,
     /// Its part of the cause, from 0 to 1.
     #[n(1)]
@@ -163,7 +149,7 @@ pub struct Contributor {
 #[cbor(map)]
 pub struct Victim {
     #[serde(flatten)]
-    #[cbor(n(0), with = "crate::cbor::arc")]
+    #[cbor(n(0), with = "crate::sample::cbor::arc")]
     pub workload: Arc<Workload>,
     /// The share of time that it is stalled. For `tasks_stuck`, its stuck threads.
     #[n(1)]

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use super::{Finding, Kind, Severity, blame::Blame, trend::Trend};
 use crate::{
-    history::{History, Part, Rise, Window},
-    sample::Role,
-    units::{Roughly, Threads},
+    history::{CgroupHistory, History, Rise, Window},
+    sample::{
+        Role,
+        units::{Roughly, Threads},
+    },
 };
 
 /// Once PIDs have wrapped, the kernel hands out none below 300.
@@ -32,7 +34,7 @@ pub fn detect(history: &History, _: &[Finding]) -> Option<Finding> {
         if !is_exhausted && (!rise.is_going || grown < limit.0 as f64 * 0.01) {
             return None;
         }
-        let sum = |counts: &dyn Fn(usize, &Part) -> bool| {
+        let sum = |counts: &dyn Fn(usize, &CgroupHistory) -> bool| {
             let growers = growers(history, window).filter(|&(index, part, _)| counts(index, part));
             growers.map(|(.., rise)| rise.grown.0 as f64).sum::<f64>().min(grown)
         };
@@ -86,9 +88,9 @@ pub fn detect(history: &History, _: &[Finding]) -> Option<Finding> {
 fn growers(
     history: &History,
     window: Window,
-) -> impl Iterator<Item = (usize, &Part, Rise<Threads>)> {
+) -> impl Iterator<Item = (usize, &CgroupHistory, Rise<Threads>)> {
     history
-        .parts
+        .cgroups
         .iter()
         .enumerate()
         .filter_map(move |(index, part)| Some((index, part, part.threads.as_ref()?.rise(window))))
@@ -96,6 +98,6 @@ fn growers(
 
 /// Under its own limits. One that all pods share protects none of them.
 fn room(history: &History, index: usize) -> Option<Threads> {
-    let own = history.lineage(index).filter(|(_, part)| part.cgroup.place.role != Role::PodGroup);
+    let own = history.lineage(index).filter(|(_, part)| part.cgroup.info.role != Role::PodGroup);
     own.filter_map(|(_, part)| part.cgroup.tasks?.room).min()
 }

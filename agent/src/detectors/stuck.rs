@@ -6,8 +6,7 @@ use std::time::Duration;
 use super::{Finding, Kind, Severity, Victim, blame::LISTED, memory::thrash};
 use crate::{
     history::{History, Horizon},
-    sample::Stuck,
-    units::Roughly,
+    sample::{Stuck, units::Roughly},
 };
 
 /// A snapshot freezes a filesystem for a few seconds.
@@ -20,7 +19,8 @@ const LONGEST_SYNC: Duration = Duration::from_secs(120);
 const UNKNOWN_CAUSE: &str = "Find the volume that the victims share, and bring its server or device back. They cannot be killed until it answers.";
 
 pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
-    let parts = history.parts.iter().filter_map(|part| Some((part, part.cgroup.stuck.as_deref()?)));
+    let parts =
+        history.cgroups.iter().filter_map(|part| Some((part, part.cgroup.stuck.as_deref()?)));
     let mut stuck: Vec<_> = parts.collect();
     stuck.sort_by_key(|(_, stuck)| std::cmp::Reverse(stuck.oldest));
     let is_flushing = history.disks.iter().any(|disk| {

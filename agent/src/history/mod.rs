@@ -1,25 +1,24 @@
 //! What the detectors know: the last sample, smoothed rates, and memory over time.
 //! Its size is fixed for each cgroup.
 
+mod cgroup;
 mod disk;
-mod part;
 mod rates;
 mod series;
 
 use std::time::Duration;
 
+pub use cgroup::CgroupHistory;
+use cgroup::Totals;
 pub use disk::DiskLoad;
-pub use part::Part;
-use part::Totals;
+use minicbor::{Decode, Encode};
 pub use rates::Horizon;
 use rates::{Rate, Weights};
 use rustc_hash::FxHashMap;
 pub use series::{Rise, Series, Window};
 
-use minicbor::{Decode, Encode};
-
-use crate::{
-    sample::{Counter, Memory, Paging, Role, Sample, Tasks},
+use crate::sample::{
+    Counter, Memory, Paging, Role, Sample, Tasks,
     units::{Bytes, Threads, Uptime},
 };
 
@@ -42,9 +41,9 @@ pub struct History {
     #[n(4)]
     pub paging_in: Rate,
     /// One for each cgroup, in the sample's order. The first is the root.
-    #[cbor(n(5), decode_with = "crate::cbor::many")]
-    pub parts: Vec<Part>,
-    #[cbor(n(6), default, decode_with = "crate::cbor::many")]
+    #[cbor(n(5), decode_with = "crate::sample::cbor::many")]
+    pub cgroups: Vec<CgroupHistory>,
+    #[cbor(n(6), default, decode_with = "crate::sample::cbor::many")]
     pub disks: Vec<DiskLoad>,
     #[n(7)]
     pub tasks: Option<Tasks>,
@@ -59,7 +58,7 @@ pub struct History {
 
 impl History {
     pub fn record(&mut self, sample: &Sample) {
-        let is_first = self.parts.is_empty();
+        let is_first = self.cgroups.is_empty();
         let weights =
             Weights::after(if is_first { Duration::ZERO } else { sample.at.since(self.at) });
         let gain = |total: fn(&Paging) -> Option<Bytes>| {
@@ -85,21 +84,21 @@ impl History {
         (self.at, self.memory, self.paging) = (sample.at, sample.memory, sample.paging);
 
         self.align(sample);
-        for (part, cgroup) in self.parts.iter_mut().zip(&sample.cgroups) {
+        for (part, cgroup) in self.cgroups.iter_mut().zip(&sample.cgroups) {
             part.count_threads(cgroup, sample);
             part.count(cgroup, sample.at, weights);
         }
         self.record_memory(paged_in);
     }
 
-    pub fn subtree(&self, index: usize) -> impl Iterator<Item = (usize, &Part)> {
-        (index..).zip(&self.parts[index..self.parts[index].end])
+    pub fn subtree(&self, index: usize) -> impl Iterator<Item = (usize, &CgroupHistory)> {
+        (index..).zip(&self.cgroups[index..self.cgroups[index].end])
     }
 
     /// The part itself, then its parent, and so on up to the root.
-    pub fn lineage(&self, index: usize) -> impl Iterator<Item = (usize, &Part)> {
-        std::iter::successors(Some(index), |&index| self.parts[index].parent)
-            .map(|index| (index, &self.parts[index]))
+    pub fn lineage(&self, index: usize) -> impl Iterator<Item = (usize, &CgroupHistory)> {
+        std::iter::successors(Some(index), |&index| self.cgroups[index].parent)
+            .map(|index| (index, &self.cgroups[index]))
     }
 
     fn record_disks(&mut self, sample: &Sample, weights: Weights) {
@@ -125,34 +124,35 @@ impl History {
 
     /// Gives each of the sample's cgroups its part, and drops the parts of the dead.
     fn align(&mut self, sample: &Sample) {
-        let same = |(part, cgroup): (&Part, &crate::sample::Cgroup)| {
-            part.cgroup.place.id == cgroup.place.id
+        let same = |(part, cgroup): (&CgroupHistory, &crate::sample::Cgroup)| {
+            part.cgroup.info.id == cgroup.info.id
         };
         // Parts from a checkpoint do not know their place in the tree yet.
-        let is_placed = self.parts.first().is_some_and(|root| root.end == sample.cgroups.len());
-        if is_placed && self.parts.iter().zip(&sample.cgroups).all(same) {
+        let is_placed = self.cgroups.first().is_some_and(|root| root.end == sample.cgroups.len());
+        if is_placed && self.cgroups.iter().zip(&sample.cgroups).all(same) {
             return;
         }
-        let old = std::mem::take(&mut self.parts);
+        let old = std::mem::take(&mut self.cgroups);
         let mut old: FxHashMap<_, _> =
-            old.into_iter().map(|part| (part.cgroup.place.id, part)).collect();
-        self.parts.reserve_exact(sample.cgroups.len());
+            old.into_iter().map(|part| (part.cgroup.info.id, part)).collect();
+        self.cgroups.reserve_exact(sample.cgroups.len());
         let mut ancestors: Vec<usize> = Vec::new();
         for (index, cgroup) in sample.cgroups.iter().enumerate() {
-            let part = old
-                .remove(&cgroup.place.id)
-                .unwrap_or_else(|| Part { first_seen: sample.at, ..Part::default() });
-            ancestors.truncate(usize::from(cgroup.place.depth).clamp(1, DEEPEST));
-            self.parts.push(Part { parent: ancestors.last().copied(), ..part });
+            let part = old.remove(&cgroup.info.id).unwrap_or_else(|| CgroupHistory {
+                first_seen: sample.at,
+                ..CgroupHistory::default()
+            });
+            ancestors.truncate(usize::from(cgroup.info.depth).clamp(1, DEEPEST));
+            self.cgroups.push(CgroupHistory { parent: ancestors.last().copied(), ..part });
             ancestors.push(index);
-            ancestors.iter().for_each(|&ancestor| self.parts[ancestor].end = index + 1);
+            ancestors.iter().for_each(|&ancestor| self.cgroups[ancestor].end = index + 1);
         }
     }
 
     fn record_memory(&mut self, node_paged_in: Bytes) {
         let node_is_short = self.reclaim.over(Horizon::Now) > 0.0;
-        let mut squeezed = vec![node_is_short; self.parts.len()];
-        for (index, part) in self.parts.iter_mut().enumerate() {
+        let mut squeezed = vec![node_is_short; self.cgroups.len()];
+        for (index, part) in self.cgroups.iter_mut().enumerate() {
             let at_limit =
                 part.cgroup.limit.is_some_and(|limit| part.cgroup.usage >= Some(limit * 0.97));
             squeezed[index] |= at_limit || part.parent.is_some_and(|parent| squeezed[parent]);
@@ -161,13 +161,13 @@ impl History {
 
         // Children come after their parents, so this order has their sums ready.
         let mut top_level_usage = Bytes::ZERO;
-        for index in (0..self.parts.len()).rev() {
-            let part = &mut self.parts[index];
+        for index in (0..self.cgroups.len()).rev() {
+            let part = &mut self.cgroups[index];
             let own = match part.parent {
                 Some(_) => part.cgroup.detail.map(|detail| detail.own),
                 None => self.memory.map(|memory| {
-                    memory.holdings.outside(
-                        part.subtree.holdings,
+                    memory.breakdown.outside(
+                        part.subtree.breakdown,
                         memory.total - memory.free - top_level_usage,
                     )
                 }),
@@ -180,9 +180,9 @@ impl History {
             part.subtree.add(part.own_totals());
 
             let held = match part.parent {
-                None => self.memory.map(|memory| memory.holdings.held()),
+                None => self.memory.map(|memory| memory.breakdown.held()),
                 _ => {
-                    (part.cgroup.place.role == Role::PodGroup).then(|| part.subtree.holdings.held())
+                    (part.cgroup.info.role == Role::PodGroup).then(|| part.subtree.breakdown.held())
                 }
             };
             if let Some(held) = held {
@@ -195,7 +195,7 @@ impl History {
                     top_level_usage += part.cgroup.usage.unwrap_or_default();
                 }
                 let totals = part.subtree;
-                self.parts[parent].subtree.add(totals);
+                self.cgroups[parent].subtree.add(totals);
             }
         }
     }

@@ -1,8 +1,8 @@
 //! Smoothed rates of counters.
 
-use minicbor::{Decode, Encode};
-
 use std::time::Duration;
+
+use minicbor::{Decode, Encode};
 
 /// Over how long a rate is smoothed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use std::{marker::PhantomData, time::Duration};
 
 use minicbor::{Decode, Encode};
 
-use crate::units::{Bytes, Threads, Uptime};
+use crate::sample::units::{Bytes, Threads, Uptime};
 
 const TIERS: usize = 8;
 const STEPS: usize = 40;

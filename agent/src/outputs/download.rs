@@ -16,7 +16,7 @@ use axum::{
 use tokio::{runtime::Handle, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::{recording::Recorder, threads};
+use crate::{recording::Recorder, runtime::threads};
 
 const THREADS: usize = 2;
 const CHUNK_BYTES: usize = 64 * 1024;

@@ -21,12 +21,12 @@ use tokio::{net::TcpListener, sync::watch, task::AbortHandle};
 
 use super::{download::Downloads, metrics};
 use crate::{
+    runtime::clock::monotonic,
+    sample::units::Uptime,
     snapshot::{
         STALE, Snapshot,
         status::{self, Listing},
     },
-    sources::monotonic,
-    units::Uptime,
     views::{
         Status,
         page::{self, Occasion},

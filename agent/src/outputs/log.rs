@@ -11,9 +11,11 @@ use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use crate::{
     detectors::Severity,
     incidents::{Change, Event},
-    sample::SourceState,
+    sample::{
+        SourceState,
+        units::{Uptime, two_decimals},
+    },
     snapshot::{NOTABLE_STALL, Snapshot, status::STALLS},
-    units::{Uptime, two_decimals},
     views::printable_json,
 };
 

@@ -14,10 +14,8 @@ use prometheus_client::{
 
 use crate::{
     detectors::Finding,
-    ledger::Ledger,
-    sample::{Counter, Workload},
-    snapshot::{Row, Snapshot},
-    units::Bytes,
+    sample::{Counter, Workload, units::Bytes},
+    snapshot::{Row, Snapshot, ledger::Ledger},
 };
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";

@@ -8,7 +8,7 @@ use crate::{
     detectors::Severity,
     incidents::{Change, Event, Warning},
     recording::{Happening, PreviousBoot},
-    units::WallTime,
+    sample::units::WallTime,
     views::printable,
 };
 

@@ -10,8 +10,10 @@ use super::changes::Changes;
 use crate::{
     engine::Engine,
     incidents::{Event, Warning},
-    sample::Sample,
-    units::{Uptime, WallTime},
+    sample::{
+        Sample,
+        units::{Uptime, WallTime},
+    },
 };
 
 /// Where a block stands in the life of the node.
@@ -63,7 +65,7 @@ pub struct Entry<'a> {
     #[n(1)]
     pub cgroups: Changes,
     /// How the live agent's warnings changed.
-    #[cbor(n(2), decode_with = "crate::cbor::few")]
+    #[cbor(n(2), decode_with = "crate::sample::cbor::few")]
     pub events: Vec<Event>,
 }
 

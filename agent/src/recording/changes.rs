@@ -5,18 +5,15 @@ use std::time::Duration;
 use minicbor::{Decode, Encode};
 use rustc_hash::FxHashMap;
 
-use crate::{
-    sample::{Cgroup, CgroupId, Counters, Detail},
-    units::Bytes,
-};
+use crate::sample::{Cgroup, CgroupId, Counters, Detail, units::Bytes};
 
 #[derive(Default, Encode, Decode)]
 #[cbor(map)]
 pub struct Changes {
     /// The new order of ids, or nothing if it is the same.
-    #[cbor(n(0), decode_with = "crate::cbor::many")]
+    #[cbor(n(0), decode_with = "crate::sample::cbor::many")]
     order: Vec<CgroupId>,
-    #[cbor(n(1), decode_with = "crate::cbor::many")]
+    #[cbor(n(1), decode_with = "crate::sample::cbor::many")]
     changed: Vec<Change>,
 }
 
@@ -43,7 +40,7 @@ impl Changes {
     /// Also brings `before` up to `now`.
     pub fn between(before: &mut Vec<Cgroup>, now: &[Cgroup]) -> Self {
         let mut changes = Self::default();
-        let id = |cgroup: &Cgroup| cgroup.place.id;
+        let id = |cgroup: &Cgroup| cgroup.info.id;
         if !before.iter().map(id).eq(now.iter().map(id)) {
             changes.order = now.iter().map(id).collect();
             reorder(before, &changes.order);
@@ -82,7 +79,7 @@ impl Changes {
 fn reorder(cgroups: &mut Vec<Cgroup>, order: &[CgroupId]) {
     let blank = Cgroup::default();
     let mut old: FxHashMap<_, _> =
-        cgroups.drain(..).map(|cgroup| (cgroup.place.id, cgroup)).collect();
+        cgroups.drain(..).map(|cgroup| (cgroup.info.id, cgroup)).collect();
     cgroups.extend(order.iter().map(|id| old.remove(id).unwrap_or_else(|| blank.clone())));
 }
 

@@ -13,8 +13,7 @@ use crate::{
     detectors::Severity,
     engine::Engine,
     incidents::{Change, Event, Warning},
-    sample::Sample,
-    units::WallTime,
+    sample::{Sample, units::WallTime},
 };
 
 /// Ten times what the recorder puts in a block.

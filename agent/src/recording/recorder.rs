@@ -18,7 +18,11 @@ use super::{
     store::{OpenError, Store},
     tape::Tape,
 };
-use crate::{engine::Engine, sources::monotonic, threads, units::Bytes};
+use crate::{
+    engine::Engine,
+    runtime::{clock::monotonic, threads},
+    sample::units::Bytes,
+};
 
 /// How long starting and stopping wait for the disk.
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 
 use super::frame::Frames;
-use crate::units::Bytes;
+use crate::sample::units::Bytes;
 
 pub const EXTENSION: &str = "foreshock";
 

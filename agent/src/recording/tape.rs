@@ -12,8 +12,7 @@ use crate::{
     detectors::Severity,
     engine::Engine,
     incidents::Event,
-    sample::{Cgroup, Pod, Pods, Sample},
-    units::Uptime,
+    sample::{Cgroup, Pod, Pods, Sample, units::Uptime},
 };
 
 /// A block starts with a whole sample, so a longer one is cheaper. But it is what a

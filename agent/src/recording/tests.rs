@@ -13,23 +13,26 @@ use super::{
 use crate::{
     engine::Engine,
     incidents::Event,
-    sample::{Cgroup, CgroupId, Counter, Detail, Holdings, Memory, Place, Sample, Workload},
-    units::{Bytes, Threads, Uptime, WallTime},
+    sample::{
+        Cgroup, CgroupId, CgroupInfo, Counter, Detail, Memory, MemoryBreakdown, Sample, Workload,
+        units::{Bytes, Threads, Uptime, WallTime},
+    },
 };
 
 /// `/leak` takes 10 MiB a second from the 40th on. A neighbour comes and goes.
 fn sample(second: u64) -> Sample {
     let at = Uptime::from_secs(1000 + second);
     let cgroup = |id: u64, depth, path: &str, anon: Bytes| {
-        let place = Place {
+        let info = CgroupInfo {
             id: CgroupId(id),
             depth,
             workload: Arc::new(Workload::at_path(path)),
-            ..Place::default()
+            ..CgroupInfo::default()
         };
-        let detail = Detail { read_at: at, own: Holdings { anon, ..Holdings::default() } };
+        let detail =
+            Detail { read_at: at, own: MemoryBreakdown { anon, ..MemoryBreakdown::default() } };
         let mut cgroup = Cgroup {
-            place: Arc::new(place),
+            info: Arc::new(info),
             usage: Some(anon),
             detail: Some(detail),
             ..Cgroup::default()
@@ -40,8 +43,9 @@ fn sample(second: u64) -> Sample {
     let anon = Bytes::mib(10 * second.saturating_sub(40));
     let mut cgroups = vec![cgroup(1, 0, "/", Bytes::ZERO), cgroup(2, 1, "/leak", anon)];
     cgroups.extend((second % 7 < 3).then(|| cgroup(3 + second / 7, 1, "/job", Bytes(second))));
-    let (total, holdings) = (Bytes::mib(1000), Holdings { anon, ..Holdings::default() });
-    let memory = Memory { total, free: total - anon, holdings, ..Memory::default() };
+    let (total, breakdown) =
+        (Bytes::mib(1000), MemoryBreakdown { anon, ..MemoryBreakdown::default() });
+    let memory = Memory { total, free: total - anon, breakdown, ..Memory::default() };
     Sample { at, wall: WallTime(second), memory: Some(memory), cgroups, ..Sample::default() }
 }
 

@@ -2,12 +2,11 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use minicbor::{Decode, Encode};
 use serde::Serialize;
 
-use minicbor::{Decode, Encode};
-
 use super::Counters;
-use crate::units::{Bytes, Threads, Uptime};
+use crate::sample::units::{Bytes, Threads, Uptime};
 
 /// The kernel's id, which is the directory's inode. A re-created path has a new one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
@@ -17,8 +16,8 @@ pub struct CgroupId(pub u64);
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
 pub struct Cgroup {
-    #[cbor(n(0), with = "crate::cbor::arc")]
-    pub place: Arc<Place>,
+    #[cbor(n(0), with = "crate::sample::cbor::arc")]
+    pub info: Arc<CgroupInfo>,
     /// Memory charged to it and to all beneath it. The root has no such figure.
     #[n(1)]
     pub usage: Option<Bytes>,
@@ -45,10 +44,10 @@ pub struct Cgroup {
     #[n(9)]
     pub swap_limit: Option<Bytes>,
     /// `None` if it had none at the last census, or if they cannot be seen.
-    #[cbor(n(10), with = "crate::cbor::optional_arc")]
+    #[cbor(n(10), with = "crate::sample::cbor::optional_arc")]
     pub processes: Option<Arc<Processes>>,
     /// The disk that its latest requests spent most time in, where the probes tell.
-    #[cbor(n(11), with = "crate::cbor::optional_arc")]
+    #[cbor(n(11), with = "crate::sample::cbor::optional_arc")]
     pub disk: Option<Arc<String>>,
 }
 
@@ -59,7 +58,7 @@ pub struct Processes {
     #[n(0)]
     pub count: u64,
     /// The few largest, the largest first.
-    #[cbor(n(1), decode_with = "crate::cbor::few")]
+    #[cbor(n(1), decode_with = "crate::sample::cbor::few")]
     pub largest: Vec<Process>,
 }
 
@@ -105,12 +104,12 @@ pub struct TaskCount {
 /// Where a cgroup stands in the tree, and what it is. This seldom changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
-pub struct Place {
+pub struct CgroupInfo {
     #[n(0)]
     pub id: CgroupId,
     #[n(1)]
     pub depth: u16,
-    #[cbor(n(2), with = "crate::cbor::arc")]
+    #[cbor(n(2), with = "crate::sample::cbor::arc")]
     pub workload: Arc<Workload>,
     #[n(3)]
     pub role: Role,
@@ -193,13 +192,13 @@ pub struct Detail {
     pub read_at: Uptime,
     /// What the cgroup holds itself, outside its children.
     #[n(1)]
-    pub own: Holdings,
+    pub own: MemoryBreakdown,
 }
 
 /// Memory by kind. `mapped`, `active` and `dirty` are overlapping parts of `cache`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
-pub struct Holdings {
+pub struct MemoryBreakdown {
     /// Anonymous and locked memory.
     #[n(0)]
     pub anon: Bytes,
@@ -223,7 +222,7 @@ pub struct Holdings {
     pub dirty: Bytes,
 }
 
-impl Holdings {
+impl MemoryBreakdown {
     /// What occupies RAM and cannot be dropped.
     pub fn pinned(&self) -> Bytes {
         self.anon + self.shmem + self.kernel

@@ -6,24 +6,24 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use super::Workload;
-use crate::units::{Bytes, WallTime};
+use crate::sample::units::{Bytes, WallTime};
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
 pub struct Kubernetes {
     /// `None` once the API server has been silent for minutes.
     #[n(0)]
-    pub books: Option<Books>,
+    pub allocations: Option<Allocations>,
     /// The pods that have not ended, as last heard. A recording keeps only the culprits.
-    #[cbor(n(1), with = "crate::cbor::arc")]
+    #[cbor(n(1), with = "crate::sample::cbor::arc")]
     pub pods: Arc<Pods>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
-pub struct Books {
-    #[cbor(n(0), decode_with = "crate::cbor::few")]
-    pub lines: Vec<Line>,
+pub struct Allocations {
+    #[cbor(n(0), decode_with = "crate::sample::cbor::few")]
+    pub lines: Vec<ResourceTotals>,
     /// What the pods would add to their memory use by reaching their requests.
     #[n(1)]
     pub unused_requests: Option<Bytes>,
@@ -37,14 +37,14 @@ pub struct Books {
     pub movable_pods: usize,
     #[n(5)]
     pub cordon: Option<Cordon>,
-    #[cbor(n(6), decode_with = "crate::cbor::few")]
+    #[cbor(n(6), decode_with = "crate::sample::cbor::few")]
     pub rejections: Vec<Rejection>,
 }
 
 /// One resource, in its own unit: cores, bytes or pieces.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[cbor(map)]
-pub struct Line {
+pub struct ResourceTotals {
     #[n(0)]
     pub resource: String,
     #[n(1)]
@@ -59,7 +59,7 @@ pub struct Line {
     pub used: Option<f64>,
 }
 
-impl Line {
+impl ResourceTotals {
     pub const CPU: &str = "cpu";
     pub const MEMORY: &str = "memory";
     pub const PODS: &str = "pods";
@@ -119,7 +119,7 @@ impl fmt::Display for Rejection {
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
-pub struct Pods(#[cbor(n(0), decode_with = "crate::cbor::few")] pub Vec<Pod>);
+pub struct Pods(#[cbor(n(0), decode_with = "crate::sample::cbor::few")] pub Vec<Pod>);
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 #[cbor(map)]
@@ -131,7 +131,7 @@ pub struct Pod {
     /// Of the pod as a whole.
     #[n(2)]
     pub spec: Spec,
-    #[cbor(n(3), decode_with = "crate::cbor::few")]
+    #[cbor(n(3), decode_with = "crate::sample::cbor::few")]
     pub containers: Vec<(String, Spec)>,
 }
 

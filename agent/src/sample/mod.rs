@@ -4,22 +4,25 @@
 //! The numbers on the fields are their tags in recordings. A tag is never reused,
 //! and a new field is an `Option` or has a default, so that old recordings open.
 
+pub(crate) mod cbor;
 mod cgroup;
 mod counters;
 mod kubernetes;
+mod source;
+pub mod units;
 
 use std::time::Duration;
 
 pub use cgroup::{
-    Cgroup, CgroupId, Detail, Holdings, Place, Process, Processes, Role, Stuck, TaskCount, Workload,
+    Cgroup, CgroupId, CgroupInfo, Detail, MemoryBreakdown, Process, Processes, Role, Stuck,
+    TaskCount, Workload,
 };
 pub use counters::{Counter, Counters};
-pub use kubernetes::{Books, Cordon, Kubernetes, Line, Pod, Pods, Rejection, Spec};
-use serde::Serialize;
-
+pub use kubernetes::{Allocations, Cordon, Kubernetes, Pod, Pods, Rejection, ResourceTotals, Spec};
 use minicbor::{Decode, Encode};
+pub use source::{Source, SourceState};
 
-use crate::units::{Bytes, Threads, Uptime, WallTime};
+use crate::sample::units::{Bytes, Threads, Uptime, WallTime};
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
@@ -36,12 +39,12 @@ pub struct Sample {
     pub pressure: Pressure,
     #[n(5)]
     pub tasks: Option<Tasks>,
-    #[cbor(n(6), decode_with = "crate::cbor::many")]
+    #[cbor(n(6), decode_with = "crate::sample::cbor::many")]
     pub disks: Vec<Disk>,
     /// The whole tree, depth first, starting with the root. A recording stores it apart, as changes.
     #[cbor(skip)]
     pub cgroups: Vec<Cgroup>,
-    #[cbor(n(7), decode_with = "crate::cbor::few")]
+    #[cbor(n(7), decode_with = "crate::sample::cbor::few")]
     pub sources: Vec<SourceState>,
     /// Probe updates lost to a full map.
     #[n(8)]
@@ -76,7 +79,7 @@ pub struct Memory {
     #[n(4)]
     pub swap_free: Bytes,
     #[n(5)]
-    pub holdings: Holdings,
+    pub breakdown: MemoryBreakdown,
 }
 
 /// Node-wide totals since boot.
@@ -171,14 +174,4 @@ pub struct Latency {
     pub buckets: [u64; LATENCY_BUCKETS],
     #[n(1)]
     pub sum: Duration,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Encode, Decode)]
-#[cbor(map)]
-pub struct SourceState {
-    #[n(0)]
-    pub name: String,
-    /// What is wrong and how to fix it. `None` while the source works.
-    #[n(1)]
-    pub problem: Option<String>,
 }

@@ -12,8 +12,10 @@ use super::{
 use crate::{
     detectors::Severity,
     incidents::{Event, Warning},
-    sample::{Counter, Counters, Sample, Tasks, Workload},
-    units::{Bytes, Uptime, WallTime},
+    sample::{
+        Counter, Counters, Sample, Tasks, Workload,
+        units::{Bytes, Uptime, WallTime},
+    },
 };
 
 /// Samples come once a second. Further apart than this, some are missing.
@@ -187,7 +189,7 @@ fn notable(entry: &Entry, places: usize) -> Box<[(Arc<Workload>, Bytes)]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{snapshot::Happened, units::ByteRate};
+    use crate::{sample::units::ByteRate, snapshot::Happened};
 
     fn record(chronicle: &mut Chronicle, second: u64, wall: u64, workloads: &[Activity]) {
         let sample =

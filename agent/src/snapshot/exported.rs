@@ -10,8 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Activity;
 use crate::{
     incidents::Warning,
-    sample::{Counters, Workload},
-    units::{Bytes, Uptime},
+    sample::{
+        Counters, Workload,
+        units::{Bytes, Uptime},
+    },
 };
 
 /// A living workload keeps its series for at least this long.

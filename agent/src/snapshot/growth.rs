@@ -3,9 +3,11 @@
 use rustc_hash::FxHashSet;
 
 use crate::{
-    history::{Part, Window},
-    sample::CgroupId,
-    units::{ByteRate, Bytes},
+    history::{CgroupHistory, Window},
+    sample::{
+        CgroupId,
+        units::{ByteRate, Bytes},
+    },
 };
 
 /// A smaller rise is noise.
@@ -29,8 +31,8 @@ impl Growers {
     }
 
     /// Over the shortest of 16 s, 2 min, 17 min and 2 h in which it shows.
-    pub fn rate(&mut self, part: &Part) -> ByteRate {
-        let id = part.cgroup.place.id;
+    pub fn rate(&mut self, part: &CgroupHistory) -> ByteRate {
+        let id = part.cgroup.info.id;
         let is_due = id.0 % TURNS == self.turn || self.before.contains(&id);
         let Some(held) = part.held.as_ref().filter(|held| is_due && held.latest() >= LEAST_GROWTH)
         else {
@@ -46,11 +48,11 @@ impl Growers {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{history::Series, units::Uptime};
+    use crate::{history::Series, sample::units::Uptime};
 
     /// The rate in MiB a second at each of the last ten of `seconds`.
     fn rates(seconds: u64, mib: impl Fn(f64) -> f64) -> Vec<f64> {
-        let (mut growers, mut part) = (Growers::default(), Part::default());
+        let (mut growers, mut part) = (Growers::default(), CgroupHistory::default());
         let rates = (0..seconds).map(|second| {
             let (at, level) = (Uptime::from_secs(second), Bytes::mib(1) * mib(second as f64));
             part.held.get_or_insert_with(|| Series::flat(at, level)).record(at, level);

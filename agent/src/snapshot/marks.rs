@@ -6,7 +6,7 @@ use super::Point;
 use crate::{
     detectors::{Finding, Kind, Severity},
     incidents::{Change, Event, Warning},
-    units::WallTime,
+    sample::units::WallTime,
 };
 
 /// Why samples are missing. Where several apply, the last one says most.

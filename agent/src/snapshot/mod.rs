@@ -4,6 +4,7 @@ mod chronicle;
 mod disks;
 mod exported;
 mod growth;
+pub mod ledger;
 mod marks;
 pub mod status;
 mod workloads;
@@ -23,8 +24,7 @@ use crate::{
     engine::Engine,
     incidents::{Event, Warning},
     recording::{PreviousBoot, RecorderState},
-    sample::{Disk, Sample},
-    units::Bytes,
+    sample::{Disk, Sample, units::Bytes},
 };
 
 /// A sample this old means that the sampler is stuck or dead.

@@ -7,10 +7,12 @@ use serde::Serialize;
 use super::{Activity, Headroom, Snapshot};
 use crate::{
     incidents::Warning,
-    ledger::Ledger,
     recording::PreviousBoot,
-    sample::{Counter, Process, Workload},
-    units::{Bytes, WallTime, two_decimals},
+    sample::{
+        Counter, Process, Workload,
+        units::{Bytes, WallTime, two_decimals},
+    },
+    snapshot::ledger::Ledger,
 };
 
 /// How many workloads stand in a listing that is not whole.

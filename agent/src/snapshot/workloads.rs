@@ -6,10 +6,12 @@ use rustc_hash::FxHashMap;
 
 use super::growth::{Growers, LEAST_GROWTH};
 use crate::{
-    history::{History, Horizon, Part},
+    history::{CgroupHistory, History, Horizon},
     incidents::Warning,
-    sample::{Counter, Counters, Processes, Role, Stuck, Workload},
-    units::{ByteRate, Bytes, Threads},
+    sample::{
+        Counter, Counters, Processes, Role, Stuck, Workload,
+        units::{ByteRate, Bytes, Threads},
+    },
 };
 
 const PROCESSES_LISTED: usize = 5;
@@ -86,7 +88,7 @@ impl Activity {
         sum.largest.truncate(PROCESSES_LISTED);
     }
 
-    fn add(&mut self, part: &Part, node_memory: Bytes) {
+    fn add(&mut self, part: &CgroupHistory, node_memory: Bytes) {
         self.gained.add_all(&part.gained);
         self.oldest_request = self.oldest_request.max(part.cgroup.oldest_request);
         self.daemon = self.daemon.take().or_else(|| part.daemon().map(str::to_owned));
@@ -113,15 +115,16 @@ pub fn summarise(history: &History, growers: &mut Growers) -> Vec<Activity> {
     const REST: f64 = 0.0005;
     let node_memory = history.memory.map_or(Bytes(u64::MAX), |memory| memory.total);
     growers.advance();
-    let mut indices = FxHashMap::with_capacity_and_hasher(history.parts.len(), Default::default());
-    let mut workloads: Vec<Activity> = Vec::with_capacity(history.parts.len());
-    for (position, part) in history.parts.iter().enumerate() {
+    let mut indices =
+        FxHashMap::with_capacity_and_hasher(history.cgroups.len(), Default::default());
+    let mut workloads: Vec<Activity> = Vec::with_capacity(history.cgroups.len());
+    for (position, part) in history.cgroups.iter().enumerate() {
         // The first part of a workload is its top.
         let index = *indices.entry(&part.workload().cgroup).or_insert_with(|| {
             let above = history.lineage(position).skip(1).filter(|(_, it)| it.has_private_limit());
             workloads.push(Activity {
                 workload: part.workload().clone(),
-                is_minor: part.cgroup.place.role != Role::Plain && part.parent.is_some(),
+                is_minor: part.cgroup.info.role != Role::Plain && part.parent.is_some(),
                 limit: above.map(|(_, it)| it).chain([part]).filter_map(|it| it.cgroup.limit).min(),
                 ..Activity::default()
             });

@@ -9,10 +9,7 @@ use std::{
 use foreshock_ebpf::disk_number;
 use procfs_core::DiskStat;
 
-use crate::{
-    sample::{Disk, Latency, Traffic},
-    units::Bytes,
-};
+use crate::sample::{Disk, Latency, Traffic, units::Bytes};
 
 /// A healthy disk, even a spinning one, answers sooner on average.
 const SLOW: Duration = Duration::from_millis(30);

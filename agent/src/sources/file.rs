@@ -17,7 +17,7 @@ use nix::{
     },
 };
 
-use crate::units::Bytes;
+use crate::sample::units::Bytes;
 
 /// Far above zoneinfo or diskstats on the largest machines.
 const LARGEST_FILE: Bytes = Bytes::mib(4);

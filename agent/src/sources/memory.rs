@@ -8,8 +8,8 @@ use super::{
     file::{Folder, fields, pages, pick},
     zram,
 };
-use crate::{
-    sample::{Holdings, Memory},
+use crate::sample::{
+    Memory, MemoryBreakdown,
     units::{Bytes, Uptime},
 };
 
@@ -48,10 +48,10 @@ impl MemoryReader {
         let mut memory = meminfo(&proc.read("meminfo")?, arc).with_context(|| {
             format!("{}/meminfo lacks the totals or the file cache", proc.path().display())
         })?;
-        let listed = self.zones.listed.min(memory.holdings.kernel);
-        (memory.free, memory.holdings.kernel) =
-            (memory.free + listed, memory.holdings.kernel - listed);
-        if memory.swap_free + memory.holdings.swapped > Bytes::ZERO {
+        let listed = self.zones.listed.min(memory.breakdown.kernel);
+        (memory.free, memory.breakdown.kernel) =
+            (memory.free + listed, memory.breakdown.kernel - listed);
+        if memory.swap_free + memory.breakdown.swapped > Bytes::ZERO {
             zram::correct(&mut memory, &proc.text("swaps").unwrap_or_default(), &self.sys_block);
         }
         Ok(Memory { reserve: self.zones.reserve, ..memory })
@@ -73,7 +73,7 @@ fn meminfo(text: &str, arc: Bytes) -> Option<Memory> {
     let shrinkable = slab + arc;
     // By subtraction, because drivers and huge pages take memory that no line shows.
     let pinned = total - free - cache - shrinkable;
-    let holdings = Holdings {
+    let breakdown = MemoryBreakdown {
         anon: anon.min(pinned - shmem),
         shmem,
         kernel: pinned - shmem - anon,
@@ -83,7 +83,7 @@ fn meminfo(text: &str, arc: Bytes) -> Option<Memory> {
         active,
         dirty,
     };
-    Some(Memory { total, free, reserve: None, shrinkable, swap_free, holdings })
+    Some(Memory { total, free, reserve: None, shrinkable, swap_free, breakdown })
 }
 
 /// The ARC counts as used in meminfo, yet shrinks to its minimum on demand.
@@ -124,17 +124,17 @@ mod tests {
 
     #[test]
     fn memory_that_no_line_shows_counts_as_the_kernels() {
-        let holdings = meminfo(MEMINFO, Bytes::ZERO).unwrap().holdings;
-        assert_eq!(holdings.pinned(), Bytes::kib(640));
-        assert_eq!(holdings.kernel, Bytes::kib(300));
-        assert_eq!(holdings.swapped, Bytes::kib(15));
-        assert_eq!(holdings.mapped, Bytes::kib(100));
+        let breakdown = meminfo(MEMINFO, Bytes::ZERO).unwrap().breakdown;
+        assert_eq!(breakdown.pinned(), Bytes::kib(640));
+        assert_eq!(breakdown.kernel, Bytes::kib(300));
+        assert_eq!(breakdown.swapped, Bytes::kib(15));
+        assert_eq!(breakdown.mapped, Bytes::kib(100));
     }
 
     #[test]
     fn the_arc_above_its_minimum_is_not_held() {
         let arc = spare_arc("name type data\nc_min    4    102400\nsize     4    307200\n");
-        assert_eq!(meminfo(MEMINFO, arc).unwrap().holdings.kernel, Bytes::kib(100));
+        assert_eq!(meminfo(MEMINFO, arc).unwrap().breakdown.kernel, Bytes::kib(100));
     }
 
     #[test]
@@ -159,7 +159,7 @@ mod tests {
             let text = format!("MemTotal: {total} kB\nMemFree: {free} kB\nActive(file): {active} kB\n\
                 Inactive(file): {inactive} kB\nAnonPages: {anon} kB\n");
             let memory = meminfo(&text, Bytes::ZERO).unwrap();
-            prop_assert!(memory.holdings.pinned() <= memory.total - memory.free);
+            prop_assert!(memory.breakdown.pinned() <= memory.total - memory.free);
         }
     }
 }

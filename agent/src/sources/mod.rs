@@ -34,21 +34,12 @@ use ebpf::Probes;
 use file::Folder;
 pub(crate) use file::pick;
 use memory::MemoryReader;
-use nix::time::{ClockId, clock_gettime};
 use paging::PagingReader;
 use stalls::Stalls;
 use tasks::TaskReader;
 use worker::Worker;
 
-use crate::{
-    sample::{Paging, Sample, SourceState},
-    units::Uptime,
-};
-
-/// The time since boot, on the clock that the probes use.
-pub fn monotonic() -> Duration {
-    clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock").into()
-}
+use crate::sample::{Paging, Sample, SourceState, units::Uptime};
 
 /// What tells one boot of the node from the next.
 pub fn boot_id(host_root: &Path) -> Option<String> {

@@ -1,7 +1,7 @@
 //! Reclaim and refaults on the node as a whole, from vmstat.
 
 use super::file::{fields, pages};
-use crate::{sample::Paging, units::Bytes};
+use crate::sample::{Paging, units::Bytes};
 
 #[derive(Default)]
 pub struct PagingReader {

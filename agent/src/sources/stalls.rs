@@ -17,10 +17,7 @@ use super::{
     threads::{Blocked, Job, Sweep, hides_threads, shows_host_pids},
     worker::Worker,
 };
-use crate::{
-    sample::{Cgroup, CgroupId, Counter, Counters, Stuck},
-    units::Uptime,
-};
+use crate::sample::{Cgroup, CgroupId, Counter, Counters, Stuck, units::Uptime};
 
 /// What the sweep may spend on a tick, on a calm node and on one that shows stalls.
 const CALM_SWEEP: Duration = Duration::from_millis(1);
@@ -59,7 +56,7 @@ pub struct StillWaiting {
 
 impl StillWaiting {
     pub fn fill_in(&mut self, cgroup: &mut Cgroup) {
-        let id = cgroup.place.id;
+        let id = cgroup.info.id;
         cgroup.oldest_request = self
             .oldest_requests
             .as_ref()

@@ -7,10 +7,7 @@ use foreshock_ebpf::Stack;
 use rustc_hash::FxHashMap;
 
 use super::{file::Folder, symbols::Symbols, threads::shows_host_pids, worker::Worker};
-use crate::{
-    sample::{CgroupId, Stuck},
-    units::Threads,
-};
+use crate::sample::{CgroupId, Stuck, units::Threads};
 
 /// A shorter wait is ordinary.
 pub const LONG_WAIT: Duration = Duration::from_secs(5);

@@ -6,8 +6,8 @@ use anyhow::Result;
 use procfs_core::{FromRead, LoadAverage};
 
 use super::file::Folder;
-use crate::{
-    sample::Tasks,
+use crate::sample::{
+    Tasks,
     units::{Threads, Uptime},
 };
 

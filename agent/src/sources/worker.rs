@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use crate::threads;
+use crate::runtime::threads;
 
 /// An answer this late means that the read hangs.
 const STUCK_AFTER: Duration = Duration::from_secs(3);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{sample::Memory, units::Bytes};
+use crate::sample::{Memory, units::Bytes};
 
 /// What a page compresses to, until enough have been stored to tell.
 const USUAL_SHARE: f64 = 1.0 / 3.0;
@@ -27,7 +27,7 @@ pub fn correct(memory: &mut Memory, swaps: &str, sys_block: &Path) {
         let unused = Bytes::kib(number(size)) - Bytes::kib(number(used));
         memory.swap_free = memory.swap_free - unused * share;
         // Its pages look like the kernel's own, but their owners hold them as swap.
-        memory.holdings.kernel = memory.holdings.kernel - taken;
+        memory.breakdown.kernel = memory.breakdown.kernel - taken;
     }
 }
 
@@ -48,8 +48,8 @@ mod tests {
         let swaps = "Filename\tType\tSize\tUsed\tPriority\n\
             /dev/zram0 partition\t614400\t204800\t100\n/swap file\t102400\t0\t-2\n";
         let mut memory = Memory { swap_free: Bytes::mib(500), ..Memory::default() };
-        memory.holdings.kernel = Bytes::mib(80);
+        memory.breakdown.kernel = Bytes::mib(80);
         correct(&mut memory, swaps, sys_block.path());
-        assert_eq!((memory.swap_free, memory.holdings.kernel), (Bytes::mib(400), Bytes::mib(30)));
+        assert_eq!((memory.swap_free, memory.breakdown.kernel), (Bytes::mib(400), Bytes::mib(30)));
     }
 }

@@ -6,8 +6,8 @@ use super::{
     verdict::{percent, roughly},
 };
 use crate::{
+    sample::units::{ByteRate, Bytes},
     snapshot::NOTABLE_STALL,
-    units::{ByteRate, Bytes},
 };
 
 /// So that it all fits one screen.

@@ -7,12 +7,14 @@ use serde::Deserialize;
 
 use super::printable;
 use crate::{
-    sample::{Cordon, Line, Rejection, Spec, Workload},
+    sample::{
+        Cordon, Rejection, ResourceTotals, Spec, Workload,
+        units::{Bytes, WallTime},
+    },
     snapshot::{
         Snapshot,
         status::{self, Listing},
     },
-    units::{Bytes, WallTime},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -161,7 +163,7 @@ pub struct Process {
 #[derive(Deserialize)]
 pub struct Kubernetes {
     pub summary: Text,
-    pub resources: Vec<Line>,
+    pub resources: Vec<ResourceTotals>,
     pub cordon: Option<Cordon>,
     pub rejections: Vec<Rejection>,
 }

@@ -6,7 +6,7 @@ use super::{
     status::{Status, Usage},
     verdict::percent,
 };
-use crate::units::{ByteRate, Bytes};
+use crate::sample::units::{ByteRate, Bytes};
 
 /// What stands for a value that is not measured.
 pub const UNKNOWN: &str = "n/a";

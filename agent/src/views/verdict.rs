@@ -6,7 +6,7 @@ use super::{
     counted,
     status::{Status, Usage, Victim, Warning},
 };
-use crate::{detectors::LISTED, snapshot::STALE, units::Roughly};
+use crate::{detectors::LISTED, sample::units::Roughly, snapshot::STALE};
 
 /// Its number is the exit code of `foreshock status`, as monitoring plug-ins have it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,8 +8,10 @@ use std::{sync::Arc, time::Duration};
 
 use foreshock::{
     recording::Recorder,
-    sample::{Cgroup, CgroupId, Counter, Detail, Place, Role, Sample, Stuck, Workload},
-    units::{Bytes, Threads},
+    sample::{
+        Cgroup, CgroupId, CgroupInfo, Counter, Detail, Role, Sample, Stuck, Workload,
+        units::{Bytes, Threads},
+    },
 };
 use foreshock_sim::{GIB, Node, Pod};
 
@@ -77,27 +79,27 @@ fn hang(sample: &mut Sample, lasted: Duration) {
 /// The model has one cgroup for a pod, where a real node has three, and counts whole pages.
 fn with_pod_and_sandbox(mut container: Cgroup) -> Vec<Cgroup> {
     container.usage = container.usage.map(|usage| Bytes(usage.0.next_multiple_of(4096)));
-    if container.place.role != Role::Plain {
+    if container.info.role != Role::Plain {
         return vec![container];
     }
-    let Place { id: CgroupId(id), depth, workload, .. } = &*container.place;
+    let CgroupInfo { id: CgroupId(id), depth, workload, .. } = &*container.info;
     let cgroup = format!("/kubepods/pod{id:032x}");
     let pod = Arc::new(Workload { cgroup, container: None, ..(**workload).clone() });
-    let place = |id, depth| {
-        Arc::new(Place {
+    let info = |id, depth| {
+        Arc::new(CgroupInfo {
             id: CgroupId(id),
             depth,
             workload: pod.clone(),
             role: Role::Pod,
-            ..*container.place
+            ..*container.info
         })
     };
     let empty = Cgroup { detail: Some(Detail::default()), ..Cgroup::default() };
     vec![
-        Cgroup { place: place(id | 1 << 32, *depth), usage: container.usage, ..empty.clone() },
-        Cgroup { place: place(id | 2 << 32, depth + 1), usage: Some(Bytes::ZERO), ..empty },
+        Cgroup { info: info(id | 1 << 32, *depth), usage: container.usage, ..empty.clone() },
+        Cgroup { info: info(id | 2 << 32, depth + 1), usage: Some(Bytes::ZERO), ..empty },
         Cgroup {
-            place: Arc::new(Place { depth: depth + 1, ..(*container.place).clone() }),
+            info: Arc::new(CgroupInfo { depth: depth + 1, ..(*container.info).clone() }),
             ..container.clone()
         },
     ]

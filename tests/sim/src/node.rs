@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use foreshock::{
-    sample::{
-        Cgroup, CgroupId, Counter, Counters, Detail, Holdings, Memory, Paging, Place, Role, Sample,
-        Workload,
-    },
+use foreshock::sample::{
+    Cgroup, CgroupId, CgroupInfo, Counter, Counters, Detail, Memory, MemoryBreakdown, Paging, Role,
+    Sample, Workload,
     units::{Bytes, Uptime, WallTime},
 };
 
@@ -43,7 +41,7 @@ impl Pod {
 
 struct Running {
     pod: Pod,
-    place: Arc<Place>,
+    info: Arc<CgroupInfo>,
     heap: f64,
     cold: f64,
     counters: Counters,
@@ -55,7 +53,7 @@ pub struct Node {
     /// Pods that have not started yet, the next one last.
     waiting: Vec<Pod>,
     running: Vec<Running>,
-    top: [Arc<Place>; 2],
+    top: [Arc<CgroupInfo>; 2],
     second: u64,
     last_id: u64,
     reclaimed: f64,
@@ -73,7 +71,7 @@ impl Node {
         pods.sort_by_key(|pod| std::cmp::Reverse(pod.lives.start));
         let group = |depth, path| {
             let workload = Arc::new(Workload::at_path(path));
-            Arc::new(Place {
+            Arc::new(CgroupInfo {
                 id: CgroupId(depth),
                 depth: depth as u16,
                 workload,
@@ -112,7 +110,7 @@ impl Node {
             self.start(pod);
         }
         for running in &mut self.running {
-            let age = Uptime::from_secs(second).since(running.place.born).as_secs_f64();
+            let age = Uptime::from_secs(second).since(running.info.born).as_secs_f64();
             running.heap = (running.pod.heap)(age).max(0.0);
             let under_limit =
                 running.pod.limit.unwrap_or(f64::MAX) - running.heap - running.pod.hot;
@@ -139,7 +137,7 @@ impl Node {
         self.last_id += 1;
         let workload = Arc::new(Workload::container("sim", &pod.name, "app"));
         let born = Uptime::from_secs(self.second);
-        let place = Arc::new(Place {
+        let info = Arc::new(CgroupInfo {
             id: CgroupId(self.last_id),
             depth: 2,
             workload,
@@ -148,7 +146,7 @@ impl Node {
         });
         let mut counters = Counters::default();
         counters.add(Counter::RefaultedBytes, 0);
-        self.running.push(Running { pod, place, heap: 0.0, cold: 0.0, counters });
+        self.running.push(Running { pod, info, heap: 0.0, cold: 0.0, counters });
     }
 
     fn reclaim(&mut self, elapsed: f64) {
@@ -186,22 +184,22 @@ impl Node {
         let mut cgroups: Vec<_> = self
             .top
             .iter()
-            .map(|place| Cgroup { place: place.clone(), ..Cgroup::default() })
+            .map(|info| Cgroup { info: info.clone(), ..Cgroup::default() })
             .collect();
-        let mut all = Holdings::default();
-        for Running { pod, place, heap, cold, counters } in &self.running {
+        let mut all = MemoryBreakdown::default();
+        for Running { pod, info, heap, cold, counters } in &self.running {
             let (hot, anon) = (pod.hot * hot_kept, bytes(*heap));
             let warm = bytes(hot + cold * pod.looks_warm);
-            let own = Holdings {
+            let own = MemoryBreakdown {
                 anon,
                 cache: bytes(hot + cold),
                 mapped: bytes(hot),
                 active: warm,
-                ..Holdings::default()
+                ..MemoryBreakdown::default()
             };
             all = all.plus(own);
             cgroups.push(Cgroup {
-                place: place.clone(),
+                info: info.clone(),
                 usage: Some(own.anon + own.cache),
                 limit: pod.limit.map(bytes),
                 detail: Some(Detail { read_at: at, own }),
@@ -212,7 +210,7 @@ impl Node {
         let kubepods = &mut cgroups[1];
         (kubepods.usage, kubepods.limit) =
             (Some(all.anon + all.cache), self.kubepods_limit.map(bytes));
-        kubepods.detail = Some(Detail { read_at: at, own: Holdings::default() });
+        kubepods.detail = Some(Detail { read_at: at, own: MemoryBreakdown::default() });
 
         all.kernel = bytes(self.memory * Self::KERNEL);
         let (total, reserve) = (bytes(self.memory), Some(bytes(self.memory * Self::RESERVE)));
@@ -223,7 +221,7 @@ impl Node {
                 total,
                 free: total - all.pinned() - all.cache,
                 reserve,
-                holdings: all,
+                breakdown: all,
                 ..Memory::default()
             }),
             paging: Paging {

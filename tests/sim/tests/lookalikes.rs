@@ -6,9 +6,10 @@ use foreshock::{
     detectors::{Finding, Kind, Severity},
     engine::Engine,
     sample::{
-        Cgroup, CgroupId, Counter, Detail, Disk, Holdings, Memory, Place, Sample, Stuck, Workload,
+        Cgroup, CgroupId, CgroupInfo, Counter, Detail, Disk, Memory, MemoryBreakdown, Sample,
+        Stuck, Workload,
+        units::{Bytes, Threads, Uptime},
     },
-    units::{Bytes, Threads, Uptime},
 };
 
 const NAMES: [&str; 5] = ["/", "/kubelet", "/containerd", "/a", "/b"];
@@ -20,11 +21,11 @@ const B: usize = 4;
 /// The first warning above `info` on an old node of 8 GiB, where `act` does each second's deeds.
 fn first_warning(seconds: u64, mut act: impl FnMut(u64, &mut Sample)) -> Option<Finding> {
     let cgroup = |(index, name): (u64, &str)| Cgroup {
-        place: Arc::new(Place {
+        info: Arc::new(CgroupInfo {
             id: CgroupId(index),
             depth: u16::from(index > 0),
             workload: Arc::new(Workload::at_path(name)),
-            ..Place::default()
+            ..CgroupInfo::default()
         }),
         daemon: [KUBELET, RUNTIME].contains(&(index as usize)).then(|| name[1..].to_owned()),
         detail: Some(Detail::default()),
@@ -41,19 +42,19 @@ fn first_warning(seconds: u64, mut act: impl FnMut(u64, &mut Sample)) -> Option<
     (0..seconds).find_map(|second| {
         sample.at = Uptime::from_secs(1000 + second);
         act(second, &mut sample);
-        let mut all = Holdings::default();
+        let mut all = MemoryBreakdown::default();
         for cgroup in &mut sample.cgroups[1..] {
-            let own = *holdings(cgroup);
+            let own = *breakdown(cgroup);
             (cgroup.usage, all) = (Some(own.anon + own.cache), all.plus(own));
         }
         let memory = sample.memory.as_mut().unwrap();
-        (memory.holdings, memory.free) = (all, memory.total - all.anon - all.cache);
+        (memory.breakdown, memory.free) = (all, memory.total - all.anon - all.cache);
         let mut findings = engine.step(&sample).into_iter().map(|event| event.warning.finding);
         findings.find(|finding| finding.severity > Severity::Info)
     })
 }
 
-fn holdings(cgroup: &mut Cgroup) -> &mut Holdings {
+fn breakdown(cgroup: &mut Cgroup) -> &mut MemoryBreakdown {
     &mut cgroup.detail.as_mut().unwrap().own
 }
 
@@ -92,7 +93,7 @@ fn a_runtime_that_waits_for_its_own_image_pull_is_no_victim() {
         first_warning(60, |second, sample| {
             // Its backlog swings, and on v1 the root owns the writeback.
             let dirty = Bytes::mib(if second % 4 == 0 { 10 } else { 300 });
-            let own = holdings(&mut sample.cgroups[RUNTIME]);
+            let own = breakdown(&mut sample.cgroups[RUNTIME]);
             (own.dirty, own.cache) = (dirty, dirty);
             write_to(&mut sample.disks[0], 400);
             for &index in waiting {
@@ -111,7 +112,7 @@ fn swap_is_no_headroom_for_a_pod_that_may_not_use_it() {
         first_warning(600, |second, sample| {
             sample.memory.as_mut().unwrap().swap_free = Bytes::mib(16_384);
             sample.cgroups[A].swap_limit = swap_limit;
-            holdings(&mut sample.cgroups[A]).anon = Bytes::mib(10 * second);
+            breakdown(&mut sample.cgroups[A]).anon = Bytes::mib(10 * second);
         })
     };
     assert_eq!(warning(None), None);
@@ -137,7 +138,7 @@ fn the_user_of_another_disk_is_not_the_culprit() {
             queue_for("sda", &mut sample.cgroups[KUBELET], 1);
             queue_for("sda", &mut sample.cgroups[A], 39);
             queue_for("sdb", &mut sample.cgroups[B], threads);
-            let own = holdings(&mut sample.cgroups[B]);
+            let own = breakdown(&mut sample.cgroups[B]);
             (own.dirty, own.cache) = (dirty, dirty);
         });
         let warning = warning.unwrap();
@@ -163,7 +164,7 @@ fn a_daemon_that_is_alone_on_a_failing_disk_is_its_victim() {
 fn refaults_on_zram_are_thrash_once_a_daemon_gets_no_cpu() {
     let kind = |run_delay_micros| {
         let warning = first_warning(3, |second, sample| {
-            let own = holdings(&mut sample.cgroups[A]);
+            let own = breakdown(&mut sample.cgroups[A]);
             (own.anon, own.swapped) = (Bytes::mib(8100), Bytes::mib(500));
             sample.paging.reclaimed = Some(Bytes::mib(20 * second));
             for cgroup in &mut sample.cgroups[A..=B] {

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use crate::{
     detectors::{Contributor, blame::Blame},
-    history::{DiskLoad, History, Horizon, Part},
-    sample::Counter,
-    units::Bytes,
+    history::{CgroupHistory, DiskLoad, History, Horizon},
+    sample::{Counter, units::Bytes},
 };
 
 /// Dirty pages that take this long to drain hold up every sync.
@@ -40,7 +39,7 @@ impl Cause {
         Self { blame, backlog }
     }
 
-    pub fn includes(&self, part: &Part, disk: &DiskLoad) -> bool {
+    pub fn includes(&self, part: &CgroupHistory, disk: &DiskLoad) -> bool {
         let is_major =
             |other: &Contributor| other.workload == *part.workload() && other.share >= 0.1;
         self.blame.culprit.as_ref() == Some(part.workload())
@@ -51,47 +50,50 @@ impl Cause {
 }
 
 /// All but those that are known to queue for another disk now.
-pub fn users<'a>(history: &'a History, disk: &'a DiskLoad) -> impl Iterator<Item = &'a Part> {
-    history.parts.iter().filter(|part| may_use(part, disk) || queued(part) < IN_USE)
+pub fn users<'a>(
+    history: &'a History,
+    disk: &'a DiskLoad,
+) -> impl Iterator<Item = &'a CgroupHistory> {
+    history.cgroups.iter().filter(|part| may_use(part, disk) || queued(part) < IN_USE)
 }
 
-pub fn is_probed(part: &Part) -> bool {
+pub fn is_probed(part: &CgroupHistory) -> bool {
     part.cgroup.counters.get(Counter::BlockTime).is_some()
 }
 
 /// Requests a second.
-pub fn completed(part: &Part) -> f64 {
+pub fn completed(part: &CgroupHistory) -> f64 {
     let counter = if is_probed(part) { Counter::BlockRequests } else { Counter::DiskOperations };
     part.rate(counter, Horizon::Now)
 }
 
 /// Requests in flight. Without probes, a waiting thread stands for one.
-pub fn queued(part: &Part) -> f64 {
+pub fn queued(part: &CgroupHistory) -> f64 {
     part.rate(if is_probed(part) { Counter::BlockTime } else { Counter::WaitUnknown }, Horizon::Now)
 }
 
-fn may_use(part: &Part, disk: &DiskLoad) -> bool {
+fn may_use(part: &CgroupHistory, disk: &DiskLoad) -> bool {
     part.cgroup.disk.as_deref().is_none_or(|name| *name == disk.last.name)
 }
 
 /// Throttling holds a backlog near its limit, from where it swings widely.
-fn dirty(part: &Part) -> Bytes {
+fn dirty(part: &CgroupHistory) -> Bytes {
     part.own.dirty.max(Bytes(part.dirty.over(Horizon::Lasting) as u64))
 }
 
 /// Those whose dirty pages may be bound for this disk, and not for another or for NFS.
-fn writers<'a>(history: &'a History, disk: &'a DiskLoad) -> Vec<&'a Part> {
-    let here = || history.parts.iter().filter(|part| may_use(part, disk));
-    let in_flight = |part: &Part| part.rate(Counter::BlockTime, Horizon::Lasting);
+fn writers<'a>(history: &'a History, disk: &'a DiskLoad) -> Vec<&'a CgroupHistory> {
+    let here = || history.cgroups.iter().filter(|part| may_use(part, disk));
+    let in_flight = |part: &CgroupHistory| part.rate(Counter::BlockTime, Horizon::Lasting);
     let owned: f64 = here().filter(|part| part.parent.is_some()).map(in_flight).sum();
     // On v1 the root owns all writeback, and without probes no owner is known.
-    match owned > history.parts.first().map_or(0.0, in_flight) {
+    match owned > history.cgroups.first().map_or(0.0, in_flight) {
         true => here().filter(|part| in_flight(part) >= IN_USE).collect(),
         false => users(history, disk).collect(),
     }
 }
 
-fn backlog(writers: &[&Part], disk: &DiskLoad) -> Option<(Bytes, Duration)> {
+fn backlog(writers: &[&CgroupHistory], disk: &DiskLoad) -> Option<(Bytes, Duration)> {
     let dirty: Bytes = writers.iter().map(|part| dirty(part)).sum();
     let drain =
         Duration::try_from_secs_f64(dirty.0 as f64 / disk.writes.bytes.over(Horizon::Now)).ok()?;
@@ -108,7 +110,7 @@ fn who_fills_the_queue(history: &History, disk: &DiskLoad) -> Blame {
     // A workload's figures cover all disks. One that does far more than this disk
     // could is busy elsewhere.
     let here = || users(history, disk).filter(|part| completed(part) <= 3.0 * requests);
-    let (amount, total): (fn(&Part) -> f64, _) = if history.parts.iter().any(is_probed) {
+    let (amount, total): (fn(&CgroupHistory) -> f64, _) = if history.cgroups.iter().any(is_probed) {
         (queued, 0.0)
     } else if here().map(completed).sum::<f64>() >= requests * 0.1 {
         (completed, requests * SEEN)

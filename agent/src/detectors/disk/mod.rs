@@ -13,9 +13,8 @@ use super::{
     memory::{limit, thrash},
 };
 use crate::{
-    history::{DiskLoad, History, Horizon, Part},
-    sample::Counter,
-    units::Roughly,
+    history::{CgroupHistory, DiskLoad, History, Horizon},
+    sample::{Counter, units::Roughly},
 };
 
 /// A busy disk with a deep queue is fine as long as it answers this fast.
@@ -44,10 +43,11 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
 fn examine(history: &History, disk: &DiskLoad) -> Option<Finding> {
     let cause = Cause::of(history, disk);
     // Whoever fills the queue also waits in it, as the runtime does when it unpacks an image.
-    let is_victim =
-        |part: &&Part| part.parent.is_some() && is_delayed(part) && !cause.includes(part, disk);
+    let is_victim = |part: &&CgroupHistory| {
+        part.parent.is_some() && is_delayed(part) && !cause.includes(part, disk)
+    };
     let delayed = || users(history, disk).filter(is_victim);
-    let daemon = delayed().find_map(Part::daemon);
+    let daemon = delayed().find_map(CgroupHistory::daemon);
     let harmed = rank(delayed().map(|part| (part, part.blocked.over(Horizon::Now))));
     let severity = match daemon {
         Some(_) if disk.latency() >= VERY_SLOW => Severity::Critical,
@@ -67,8 +67,8 @@ fn examine(history: &History, disk: &DiskLoad) -> Option<Finding> {
     );
     // The disk has already shown that the trouble lasts.
     let thrashes = |culprit: &&_| {
-        (0..history.parts.len()).any(|index| {
-            history.parts[index].workload() == *culprit
+        (0..history.cgroups.len()).any(|index| {
+            history.cgroups[index].workload() == *culprit
                 && limit::is_thrashing(history, index, Horizon::Now)
         })
     };
@@ -104,7 +104,7 @@ fn examine(history: &History, disk: &DiskLoad) -> Option<Finding> {
     Some(blame.into_finding(kind, severity, &harmed, summary, advice))
 }
 
-fn is_delayed(part: &Part) -> bool {
+fn is_delayed(part: &CgroupHistory) -> bool {
     // Such as etcd, which is always waiting for some sync on a healthy disk of its own.
     let is_served_well =
         completed(part) >= 20.0 && queued(part) / completed(part) < SLOW.as_secs_f64() / 4.0;

@@ -15,7 +15,7 @@ pub fn to_free_memory(history: &History, blame: &Blame, culprit: Option<usize>) 
         }
         .to_owned();
     };
-    let part = &history.parts[index];
+    let part = &history.cgroups[index];
     let (name, own) = (part.workload(), part.own);
     let relief = if own.shmem > own.held() * 0.5 {
         format!("Delete the files that {name} keeps in tmpfs (a restart does not free them)")

@@ -8,7 +8,7 @@ use super::{Pool, advice, forecast::Forecast};
 use crate::{
     detectors::{Finding, Kind, Severity, blame::Blame, trend::Trend},
     history::{History, Horizon, Window},
-    units::Roughly,
+    sample::units::Roughly,
 };
 
 /// Until reclaim has tested the warm cache, the headroom is a range. Growth must
@@ -76,13 +76,13 @@ fn describe(
     let is_contained = forecast.threat() < forecast.grown() * 0.25 && severity == Severity::Info;
     let causes = forecast.growers.iter().map(|grower| {
         let amount = if is_contained { grower.grown } else { grower.threat };
-        (&history.parts[grower.part], amount.0 as f64)
+        (&history.cgroups[grower.part], amount.0 as f64)
     });
     let blame = Blame::of(causes, forecast.unexplained.0 as f64);
     let culprit = forecast
         .growers
         .iter()
-        .filter(|grower| Some(history.parts[grower.part].workload()) == blame.culprit.as_ref());
+        .filter(|grower| Some(history.cgroups[grower.part].workload()) == blame.culprit.as_ref());
     let culprit = culprit.max_by_key(|grower| grower.grown);
 
     let (grown, rate) =
@@ -108,7 +108,7 @@ fn describe(
             )
         }
     };
-    let is_starting = culprit.is_some_and(|grower| !history.parts[grower.part].established);
+    let is_starting = culprit.is_some_and(|grower| !history.cgroups[grower.part].established);
     let advice = match severity {
         Severity::Info if is_contained => {
             "The node is safe. If the growth is a leak, expect an OOM kill at the limit.".to_owned()

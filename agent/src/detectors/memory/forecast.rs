@@ -6,7 +6,7 @@ use super::Pool;
 use crate::{
     detectors::trend::NEARLY_GONE,
     history::{History, Rise, Window},
-    units::{ByteRate, Bytes},
+    sample::units::{ByteRate, Bytes},
 };
 
 /// A window in which the pool as a whole lost less of its headroom is passed over.
@@ -52,7 +52,7 @@ pub struct Forecast {
 
 impl Forecast {
     pub fn new(history: &History, pool: Pool, window: Window) -> Option<Self> {
-        let pool_held = history.parts[pool.top].subtree_held.as_ref()?;
+        let pool_held = history.cgroups[pool.top].subtree_held.as_ref()?;
         let net = pool_held.above_trough(window);
         if net < LEAST_GROWTH || net.share_of(net + pool.spare) < LEAST_USED {
             return None;
@@ -107,7 +107,7 @@ impl Forecast {
         if rate.0 <= 0.0 {
             return None;
         }
-        let give = (history.parts[pool.top].subtree.hot * GIVE).min(MOST_GIVE);
+        let give = (history.cgroups[pool.top].subtree.hot * GIVE).min(MOST_GIVE);
         let giving = (give.0 as f64 / rate.0).min(LONGEST_GIVE.as_secs_f64());
         let time_to_stall = project(&mut growers, rate, headroom)
             .map(|until_gone| until_gone.saturating_add(Duration::from_secs_f64(giving)));
@@ -148,7 +148,7 @@ fn usable_swap(history: &History, pool: Pool, window: Window, net: Bytes) -> Byt
     for (index, part) in history.subtree(pool.top) {
         let rooms = history
             .lineage(index)
-            .filter_map(|(_, part)| Some(part.cgroup.swap_limit? - part.subtree.holdings.swapped));
+            .filter_map(|(_, part)| Some(part.cgroup.swap_limit? - part.subtree.breakdown.swapped));
         if let Some((room, held)) = rooms.min().zip(part.held.as_ref()) {
             let growth = held.rise(window).grown;
             grown += growth;
@@ -162,7 +162,7 @@ fn tightest_limit(history: &History, index: usize, pool: Pool) -> Option<(usize,
     let within_pool = history.lineage(index).take_while(|&(at, _)| at != pool.top);
     // Growth at the cost of its own hot cache takes nothing more from the pool.
     let rooms = within_pool.filter_map(|(at, part)| {
-        Some((at, part.cgroup.limit? - part.subtree.holdings.pinned() - part.subtree.hot))
+        Some((at, part.cgroup.limit? - part.subtree.breakdown.pinned() - part.subtree.hot))
     });
     rooms.min_by_key(|&(_, room)| room)
 }

@@ -5,8 +5,7 @@ use super::pool::is_at_own_limit;
 use crate::{
     detectors::{Finding, Kind, Severity, blame::Blame},
     history::{History, Horizon},
-    sample::Workload,
-    units::Bytes,
+    sample::{Workload, units::Bytes},
 };
 
 /// The share of its time that a thrashing workload is stalled.
@@ -17,7 +16,7 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
         return None;
     }
     let thrashing = history
-        .parts
+        .cgroups
         .iter()
         .enumerate()
         .filter(|&(index, _)| is_thrashing(history, index, Horizon::Lasting));
@@ -33,7 +32,7 @@ pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
 }
 
 pub fn is_thrashing(history: &History, index: usize, horizon: Horizon) -> bool {
-    let part = &history.parts[index];
+    let part = &history.cgroups[index];
     part.memory_stalled.over(horizon) >= STALLED
         && part.is_paging_in()
         && is_at_own_limit(history, index)

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use crate::{
     detectors::blame::rank,
     history::{History, Horizon},
-    sample::{Role, Workload},
-    units::Bytes,
+    sample::{Role, Workload, units::Bytes},
 };
 
 /// Less reclaim a second than this is housekeeping.
@@ -35,19 +34,18 @@ impl Pool {
     /// The node comes first.
     pub fn all(history: &History) -> impl Iterator<Item = Self> {
         let swap_free = history.memory.map_or(Bytes::ZERO, |memory| memory.swap_free);
-        history.parts.iter().enumerate().filter_map(move |(top, part)| {
+        history.cgroups.iter().enumerate().filter_map(move |(top, part)| {
             let (capacity, free, reserve, cache, shrinkable, is_short);
             if top == 0 {
                 let memory = history.memory?;
-                (capacity, free, cache) = (memory.total, memory.free, memory.holdings.cache);
+                (capacity, free, cache) = (memory.total, memory.free, memory.breakdown.cache);
                 (reserve, shrinkable) = (memory.reserve.unwrap_or_default(), memory.shrinkable);
                 is_short = history.reclaim.over(Horizon::Now) > LEAST_RECLAIM.0 as f64;
             } else {
-                capacity =
-                    part.cgroup.limit.filter(|_| part.cgroup.place.role == Role::PodGroup)?;
-                let (usage, holdings) = (part.cgroup.usage?, part.subtree.holdings);
-                (free, cache) = (capacity - usage, holdings.cache.min(usage - holdings.pinned()));
-                (reserve, shrinkable) = (Bytes::ZERO, usage - holdings.pinned() - cache);
+                capacity = part.cgroup.limit.filter(|_| part.cgroup.info.role == Role::PodGroup)?;
+                let (usage, breakdown) = (part.cgroup.usage?, part.subtree.breakdown);
+                (free, cache) = (capacity - usage, breakdown.cache.min(usage - breakdown.pinned()));
+                (reserve, shrinkable) = (Bytes::ZERO, usage - breakdown.pinned() - cache);
                 is_short = usage >= capacity * 0.97;
             }
             // As in MemAvailable, only half of the kernel's caches is counted on.
@@ -74,7 +72,7 @@ impl Pool {
         match self.is_node() {
             true => "the node".to_owned(),
             false => {
-                format!("the pods' shared limit on {}", history.parts[self.top].workload().cgroup)
+                format!("the pods' shared limit on {}", history.cgroups[self.top].workload().cgroup)
             }
         }
     }

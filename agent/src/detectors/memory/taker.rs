@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::Pool;
 use crate::{
     detectors::blame::Blame,
-    history::{History, Part, Window},
-    units::Bytes,
+    history::{CgroupHistory, History, Window},
+    sample::units::Bytes,
 };
 
 /// The blame goes to the latest growth that took this share of the pool.
@@ -18,7 +18,7 @@ const RECENT: Duration = Duration::from_secs(1200);
 
 /// The stalled tasks are victims. The culprit is who grew, and may well be asleep.
 pub fn who_took_it(history: &History, pool: Pool) -> (Blame, Option<Bytes>) {
-    let growth = |part: &Part, window: Window| {
+    let growth = |part: &CgroupHistory, window: Window| {
         let start_up = part.start_up.filter(|&(at, _)| history.at.since(at) <= window.length());
         part.held.as_ref().map_or(Bytes::ZERO, |held| held.rise(window).grown)
             + start_up.map_or(Bytes::ZERO, |(_, took)| took)
@@ -38,7 +38,8 @@ pub fn who_took_it(history: &History, pool: Pool) -> (Blame, Option<Bytes>) {
     };
     let parts = || history.subtree(pool.top).map(|(_, part)| part);
     let blame = Blame::of(parts().map(|part| (part, growth(part, window).0 as f64)), 0.0);
-    let is_blamed = |part: &&Part| blame.culprit.as_ref().is_none_or(|it| it == part.workload());
+    let is_blamed =
+        |part: &&CgroupHistory| blame.culprit.as_ref().is_none_or(|it| it == part.workload());
     // That window holds only the end of the growth. Longer ones count while they add to it.
     let mut took = Bytes::ZERO;
     for window in Window::all().filter(|longer| longer.length() >= window.length()) {

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use super::{Pool, advice, pool::is_at_own_limit, taker::who_took_it};
 use crate::{
     detectors::{Finding, Kind, Severity},
-    history::{History, Horizon, Part},
-    sample::{Counter, Workload},
-    units::Bytes,
+    history::{CgroupHistory, History, Horizon},
+    sample::{Counter, Workload, units::Bytes},
 };
 
 /// A workload that is stalled for this share of its time is badly harmed.
@@ -106,11 +105,11 @@ fn judge(history: &History, pool: Pool, harmed: &[(Arc<Workload>, f64)]) -> Opti
 
 /// Thrash on zram waits for no disk. Without PSI and probes, it shows only as refaults in
 /// several workloads while a daemon cannot get a CPU.
-fn starved_by_swap(history: &History, pool: Pool) -> Option<&Part> {
-    let refaults = |&(index, part): &(usize, &Part)| {
+fn starved_by_swap(history: &History, pool: Pool) -> Option<&CgroupHistory> {
+    let refaults = |&(index, part): &(usize, &CgroupHistory)| {
         index > 0 && part.is_paging_in() && !is_at_own_limit(history, index)
     };
-    let swaps = history.memory?.holdings.swapped > Bytes::ZERO && is_at_the_cliff(pool);
+    let swaps = history.memory?.breakdown.swapped > Bytes::ZERO && is_at_the_cliff(pool);
     let daemon =
         daemons(history, pool).find(|it| swaps && run_delay(it, Horizon::Now) >= STARVED)?;
     (history.subtree(pool.top).filter(refaults).count() >= SPREADING).then_some(daemon)
@@ -120,11 +119,11 @@ fn is_at_the_cliff(pool: Pool) -> bool {
     pool.spare <= pool.capacity * NOTHING_SPARE
 }
 
-fn daemons(history: &History, pool: Pool) -> impl Iterator<Item = &Part> {
+fn daemons(history: &History, pool: Pool) -> impl Iterator<Item = &CgroupHistory> {
     history.subtree(pool.top).map(|(_, part)| part).filter(|part| part.daemon().is_some())
 }
 
-fn run_delay(daemon: &Part, horizon: Horizon) -> f64 {
+fn run_delay(daemon: &CgroupHistory, horizon: Horizon) -> f64 {
     daemon.rate(Counter::RunDelay, horizon)
 }
 

@@ -8,7 +8,7 @@ use crate::{
     detectors::{Severity, Victim},
     incidents::{Identity, Warning},
     recording::PreviousBoot,
-    units::WallTime,
+    sample::units::WallTime,
 };
 
 /// The alert rule has the same, so that Alertmanager takes the two for one alert.

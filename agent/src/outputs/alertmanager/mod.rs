@@ -21,7 +21,7 @@ use replicas::Replicas;
 use ureq::http::Method;
 
 use super::http::Latest;
-use crate::{
+use crate::runtime::{
     remote::{Call, Health, Remote},
     threads,
 };

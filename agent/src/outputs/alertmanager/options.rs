@@ -9,7 +9,7 @@ use super::{
     API_PATH,
     alerts::{OWN_LABELS, Pairs},
 };
-use crate::remote::{CredentialFiles, Url};
+use crate::runtime::remote::{CredentialFiles, Url};
 
 const URLS: &str = "FORESHOCK_ALERTMANAGER";
 const LABELS: &str = "FORESHOCK_ALERT_LABEL";

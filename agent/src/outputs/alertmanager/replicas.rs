@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, anyhow};
 
 use super::alerts::{Batch, Edition, Urgency};
-use crate::remote::Backoff;
+use crate::runtime::remote::Backoff;
 
 /// Alertmanager forgets its alerts when it restarts.
 const REFRESH: Duration = Duration::from_secs(30);

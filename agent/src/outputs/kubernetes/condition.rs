@@ -10,7 +10,7 @@ use super::{message, pace::Pace, reason};
 use crate::{
     detectors::{Kind, Severity},
     incidents::{Identity, Warning},
-    remote::Health,
+    runtime::remote::Health,
     sources::kubernetes::Api,
 };
 

@@ -13,9 +13,9 @@ use super::{message, pace::Pace, reason};
 use crate::{
     detectors::Severity,
     incidents::Warning,
-    remote::Health,
+    runtime::remote::Health,
+    sample::units::WallTime,
     sources::kubernetes::{Api, Refusal},
-    units::WallTime,
 };
 
 /// What waits for the API server. Past this many, the oldest goes.

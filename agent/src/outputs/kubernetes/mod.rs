@@ -15,7 +15,10 @@ use events::Events;
 
 use super::http::Latest;
 use crate::{
-    detectors::Kind, incidents::Warning, remote::Health, sources::kubernetes::Api, threads,
+    detectors::Kind,
+    incidents::Warning,
+    runtime::{remote::Health, threads},
+    sources::kubernetes::Api,
 };
 
 const POLL: Duration = Duration::from_millis(250);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::{
-    remote::Backoff,
+    runtime::remote::Backoff,
     sources::kubernetes::{LONGEST_PAUSE, first_pause},
 };
 

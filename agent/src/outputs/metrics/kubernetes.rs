@@ -4,17 +4,17 @@ use std::fmt;
 
 use super::{Families, single};
 use crate::{
-    ledger::Ledger,
-    sample::{Line, Rejection},
+    sample::{Rejection, ResourceTotals},
+    snapshot::ledger::Ledger,
 };
 
 pub fn encode(ledger: &Ledger, out: &mut Families) -> fmt::Result {
-    let each = |value: fn(&Line) -> Option<f64>| {
-        let lines = ledger.resources.iter().filter(|line| line.resource != Line::PODS);
+    let each = |value: fn(&ResourceTotals) -> Option<f64>| {
+        let lines = ledger.resources.iter().filter(|line| line.resource != ResourceTotals::PODS);
         lines.filter_map(move |line| Some((vec![("resource", &*line.resource)], value(line)?)))
     };
-    let pods = ledger.resources.iter().find(|line| line.resource == Line::PODS);
-    let places = pods.map(|pods| (vec![("resource", Line::PODS)], pods.allocatable));
+    let pods = ledger.resources.iter().find(|line| line.resource == ResourceTotals::PODS);
+    let places = pods.map(|pods| (vec![("resource", ResourceTotals::PODS)], pods.allocatable));
     let allocatable = each(|line| Some(line.allocatable)).chain(places);
     out.gauges("kubernetes_allocatable", "What the scheduler may hand out.", allocatable)?;
     let help = "The pods' requests, summed as the scheduler does.";

@@ -8,9 +8,11 @@ use anyhow::{Result, ensure};
 
 use super::{hierarchy::Hierarchy, node::Node, stat::Stat, tree::Tree};
 use crate::{
-    sample::{CgroupId, Counters, Detail, Holdings, Memory, Role},
+    sample::{
+        CgroupId, Counters, Detail, Memory, MemoryBreakdown, Role,
+        units::{Bytes, Uptime},
+    },
     sources::worker::Worker,
-    units::{Bytes, Uptime},
 };
 
 const READS_PER_TICK: usize = 32;
@@ -108,7 +110,7 @@ impl Details {
 fn choose(tree: &mut Tree, reads: usize, conditions: Conditions) -> Vec<Request> {
     let mut due: Vec<_> = tree
         .iter()
-        .filter(|node| node.cgroup.place.depth > 0 && !node.gone)
+        .filter(|node| node.cgroup.info.depth > 0 && !node.gone)
         .filter_map(|node| {
             let usage = tree.own_usage(node).unwrap_or_default();
             let urgency = urgency(
@@ -117,13 +119,13 @@ fn choose(tree: &mut Tree, reads: usize, conditions: Conditions) -> Vec<Request>
                 conditions.is_contended && tree.is_leaf(node) && !is_sandbox(node),
                 conditions,
             );
-            (urgency >= 1.0).then_some((urgency, node.cgroup.place.id, usage))
+            (urgency >= 1.0).then_some((urgency, node.cgroup.info.id, usage))
         })
         .collect();
     due.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
     let unread = due.iter().take_while(|(urgency, ..)| urgency.is_infinite()).count();
     due.truncate(unread.min(FIRST_READS_PER_TICK) + reads);
-    due.sort_by_key(|(_, id, _)| std::cmp::Reverse(tree.nodes[id].cgroup.place.depth));
+    due.sort_by_key(|(_, id, _)| std::cmp::Reverse(tree.nodes[id].cgroup.info.depth));
     let request = |(_, id, usage)| {
         let node = tree.node(id);
         node.schedule.asked = Some((conditions.now, usage));
@@ -156,7 +158,7 @@ fn urgency(node: &Node, usage: Bytes, is_suspect: bool, conditions: Conditions) 
 }
 
 fn is_sandbox(node: &Node) -> bool {
-    node.cgroup.place.role == Role::Pod && node.cgroup.usage < Some(Bytes::mib(1))
+    node.cgroup.info.role == Role::Pod && node.cgroup.usage < Some(Bytes::mib(1))
 }
 
 /// The least change of memory that matters on a node of this size.
@@ -168,9 +170,9 @@ fn apply(tree: &mut Tree, id: CgroupId, stat: Stat, conditions: Conditions) {
     let node = &tree.nodes[&id];
     let is_leaf = tree.is_leaf(node);
     let own = match is_leaf {
-        true => stat.holdings,
+        true => stat.breakdown,
         false => {
-            stat.holdings.outside(beneath(tree, node), tree.own_usage(node).unwrap_or_default())
+            stat.breakdown.outside(beneath(tree, node), tree.own_usage(node).unwrap_or_default())
         }
     };
     let node = tree.node(id);
@@ -187,8 +189,8 @@ fn apply(tree: &mut Tree, id: CgroupId, stat: Stat, conditions: Conditions) {
     node.cgroup.detail = Some(Detail { read_at: conditions.now, own });
 }
 
-fn beneath(tree: &Tree, node: &Node) -> Holdings {
-    let mut sum = Holdings::default();
+fn beneath(tree: &Tree, node: &Node) -> MemoryBreakdown {
+    let mut sum = MemoryBreakdown::default();
     let mut stack = node.children.clone();
     while let Some(id) = stack.pop() {
         let node = &tree.nodes[&id];

@@ -10,12 +10,11 @@ use anyhow::{Context, Result};
 
 use super::stat::{Stat, operations, parse_v1, parse_v2};
 use crate::{
-    sample::{Counter, Memory},
+    sample::{Counter, Memory, units::Bytes},
     sources::{
         file::{Folder, KeptFile, pick},
         pressure,
     },
-    units::Bytes,
 };
 
 /// v1 shows "unlimited" as the largest number that its page counter holds.
@@ -144,11 +143,11 @@ impl Hierarchy {
             // v1 does not tell reclaimable kernel memory from the rest. The node's split stands in.
             let kernel =
                 Bytes(self.main.number(cgroup.join("memory.kmem.usage_in_bytes")).unwrap_or(0));
-            stat.holdings.kernel =
-                kernel * node.holdings.kernel.share_of(node.holdings.kernel + node.shrinkable);
-        } else if node.holdings.swapped > Bytes::ZERO {
+            stat.breakdown.kernel =
+                kernel * node.breakdown.kernel.share_of(node.breakdown.kernel + node.shrinkable);
+        } else if node.breakdown.swapped > Bytes::ZERO {
             let swapped = self.main.number(cgroup.join("memory.swap.current"));
-            stat.holdings.swapped =
+            stat.breakdown.swapped =
                 Bytes(swapped.unwrap_or(0)) - Bytes(pick(&text, ["swapcached"])[0].unwrap_or(0));
         }
         let psi_tree = if self.is_v1 { self.unified.as_ref() } else { Some(&self.main) };

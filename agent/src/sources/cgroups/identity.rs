@@ -7,7 +7,7 @@ use super::{
     tree::Tree,
 };
 use crate::{
-    sample::{Place, Role, Workload},
+    sample::{CgroupInfo, Role, Workload},
     sources::names::Names,
 };
 
@@ -23,21 +23,21 @@ pub fn assign(tree: &mut Tree, names: &Names) -> bool {
     let mut subtrees = rustc_hash::FxHashMap::<_, Subtree>::default();
     for id in tree.order.clone().into_iter().rev() {
         let node = &tree.nodes[&id];
-        let place = &node.cgroup.place;
+        let info = &node.cgroup.info;
         let location = locate(&node.path);
         let mut subtree =
             Subtree { in_pod: matches!(location, Location::Pod { .. }), ..Subtree::default() };
         let named = name(location, names);
         // A link can go before its cgroup does. What was known stays known.
         let knows = |workload: &Workload| (workload.pod.is_some(), workload.container.is_some());
-        let keep = named == *place.workload || knows(&named) < knows(&place.workload);
-        let workload = if keep { place.workload.clone() } else { Arc::new(named) };
+        let keep = named == *info.workload || knows(&named) < knows(&info.workload);
+        let workload = if keep { info.workload.clone() } else { Arc::new(named) };
 
         for child in &node.children {
             let below = subtrees[child];
             subtree.has_pods |= below.in_pod || below.has_pods;
             subtree.has_other_workloads |=
-                below.has_other_workloads || tree.nodes[child].cgroup.place.workload != workload;
+                below.has_other_workloads || tree.nodes[child].cgroup.info.workload != workload;
         }
         let role = match subtree {
             Subtree { in_pod: true, .. } if workload.container.is_none() => Role::Pod,
@@ -48,9 +48,9 @@ pub fn assign(tree: &mut Tree, names: &Names) -> bool {
         };
         let node = tree.node(id);
 
-        let place = Place { workload, role, ..*node.cgroup.place };
-        if place != *node.cgroup.place {
-            node.cgroup.place = Arc::new(place);
+        let info = CgroupInfo { workload, role, ..*node.cgroup.info };
+        if info != *node.cgroup.info {
+            node.cgroup.info = Arc::new(info);
         }
         subtrees.insert(id, subtree);
     }

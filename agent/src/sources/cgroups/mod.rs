@@ -28,8 +28,8 @@ use super::{
     names::{NameReader, Names},
     worker::Worker,
 };
-use crate::{
-    sample::{Cgroup, CgroupId, Counter, Counters, Memory, Role, Tasks},
+use crate::sample::{
+    Cgroup, CgroupId, Counter, Counters, Memory, Role, Tasks,
     units::{Bytes, Threads, Uptime},
 };
 
@@ -201,7 +201,7 @@ impl Cgroups {
     }
 
     pub fn is_shared_by_pods(&self, id: CgroupId) -> bool {
-        self.tree.nodes.get(&id).is_some_and(|node| node.cgroup.place.role == Role::PodGroup)
+        self.tree.nodes.get(&id).is_some_and(|node| node.cgroup.info.role == Role::PodGroup)
     }
 
     pub fn read_details(&mut self, conditions: Conditions) {

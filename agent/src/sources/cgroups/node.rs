@@ -13,9 +13,11 @@ use super::{
     hierarchy::{Hierarchy, display},
 };
 use crate::{
-    sample::{Cgroup, CgroupId, Counters, Place, Role},
+    sample::{
+        Cgroup, CgroupId, CgroupInfo, Counters, Role,
+        units::{Bytes, Uptime},
+    },
     sources::file::KeptFile,
-    units::{Bytes, Uptime},
 };
 
 /// How often the children of a cgroup whose usage stands still are read.
@@ -76,9 +78,9 @@ pub struct Walk<'a> {
 }
 
 impl Node {
-    pub fn new(folder: PathBuf, place: Place, counters: Counters, inherited: bool) -> Self {
+    pub fn new(folder: PathBuf, info: CgroupInfo, counters: Counters, inherited: bool) -> Self {
         Self {
-            cgroup: Cgroup { place: Arc::new(place), counters, ..Cgroup::default() },
+            cgroup: Cgroup { info: Arc::new(info), counters, ..Cgroup::default() },
             path: display(&folder),
             folder,
             children: Vec::new(),
@@ -102,10 +104,10 @@ impl Node {
         if reason == Reason::Moved {
             self.moved_at = walk.now;
         }
-        let place = &self.cgroup.place;
+        let info = &self.cgroup.info;
         // Opening a file costs five times as much as reading it. So the many cgroups
         // of busy pods keep theirs open, and a read fails once the cgroup is removed.
-        let in_pod = place.role == Role::Pod || place.workload.pod.is_some();
+        let in_pod = info.role == Role::Pod || info.workload.pod.is_some();
         if !(reason == Reason::Moved && in_pod && walk.may_keep_files) {
             self.usage_file.take_if(|_| walk.now.since(self.moved_at) > CALM_INTERVAL);
         } else if let Some(usage) = self.usage_file.as_ref().and_then(KeptFile::number) {
@@ -115,7 +117,7 @@ impl Node {
             self.usage_file = walk.hierarchy.keep_usage(&self.folder);
         }
         let inode = walk.hierarchy.main.stat(&self.folder).ok();
-        let inode = inode.filter(|inode| inode.st_ino == self.cgroup.place.id.0);
+        let inode = inode.filter(|inode| inode.st_ino == self.cgroup.info.id.0);
         inode.inspect(|inode| self.read(inode, walk)).is_some()
     }
 
@@ -130,7 +132,7 @@ impl Node {
         // so growth by a quarter is a reason to look again.
         let due = self.limit_read.is_none_or(|(at, usage_then)| {
             walk.now.since(at) >= LIMIT_INTERVAL
-                || at.since(self.cgroup.place.born) < JUST_MADE
+                || at.since(self.cgroup.info.born) < JUST_MADE
                 || usage > usage_then.map(|then| then * 1.25 + Bytes::mib(16))
                 || self.cgroup.limit.is_some_and(|limit| usage > Some(limit))
         });
@@ -149,18 +151,18 @@ impl Node {
             return None;
         }
         let Some((read_at, usage_then)) = self.children_read else { return Some(Reason::Check) };
-        let is_pod = self.cgroup.place.role == Role::Pod;
+        let is_pod = self.cgroup.info.role == Role::Pod;
         // A pod is read only when its group has moved, or in its group's turn.
         let (least, interval) =
             if is_pod { (MOVED, CALM_INTERVAL * 2) } else { (walk.step, CALM_INTERVAL) };
         let moved = match (self.cgroup.usage, usage_then) {
             (Some(now), Some(then)) => now.abs_diff(then) > least.max(then * 0.002),
-            _ => self.cgroup.place.depth == 0,
+            _ => self.cgroup.info.depth == 0,
         };
         // Taking turns by id keeps cgroups that were found together from always
         // falling due in the same tick.
         let round =
-            |at: Uptime| at.as_secs().wrapping_add(self.cgroup.place.id.0 / 7) / interval.as_secs();
+            |at: Uptime| at.as_secs().wrapping_add(self.cgroup.info.id.0 / 7) / interval.as_secs();
         match walk.thorough || round(walk.now) != round(read_at) {
             true => Some(Reason::Check),
             false => moved.then_some(Reason::Moved),

@@ -9,7 +9,10 @@ use super::{
     node::Node,
     tree::Tree,
 };
-use crate::{sample::CgroupId, sources::file::Folder, units::Uptime};
+use crate::{
+    sample::{CgroupId, units::Uptime},
+    sources::file::Folder,
+};
 
 /// How long an answer is kept after its last use.
 const MEMORY: Duration = Duration::from_secs(120);
@@ -50,7 +53,7 @@ impl Owners {
     /// found came and went between two ticks, and is charged to the root.
     pub fn search(&mut self, tree: &Tree, io: Option<&Folder>, strangers: Vec<Owner>, now: Uptime) {
         let by_path: FxHashMap<_, _> =
-            tree.iter().map(|node| (node.path.as_str(), node.cgroup.place.id)).collect();
+            tree.iter().map(|node| (node.path.as_str(), node.cgroup.info.id)).collect();
         let (mut io_paths, mut by_tail) = (None, None);
         for owner in strangers {
             let found = match &owner {
@@ -102,7 +105,7 @@ fn tails(tree: &Tree) -> FxHashMap<&str, CgroupId> {
     let mut nodes: Vec<_> = tree.iter().collect();
     nodes.sort_by_key(|node| std::cmp::Reverse(node.path.len()));
     let ends = nodes.into_iter().flat_map(|Node { path, cgroup, .. }| {
-        path.match_indices('/').map(|(start, _)| (&path[start..], cgroup.place.id))
+        path.match_indices('/').map(|(start, _)| (&path[start..], cgroup.info.id))
     });
     ends.collect()
 }

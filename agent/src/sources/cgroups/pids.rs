@@ -3,10 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{hierarchy::Hierarchy, tree::Tree};
-use crate::{
-    sample::{Role, TaskCount},
-    units::Threads,
-};
+use crate::sample::{Role, TaskCount, units::Threads};
 
 /// Returns the lowest `pids.max` of a group of pods.
 pub fn count(tree: &mut Tree, hierarchy: &Hierarchy) -> Option<Threads> {
@@ -16,7 +13,7 @@ pub fn count(tree: &mut Tree, hierarchy: &Hierarchy) -> Option<Threads> {
         let beneath: u64 = node.children.iter().filter_map(|child| totals.get(child)).sum();
         // Only the controller counts zombies, which hold a PID each.
         let (current, most) = hierarchy.pids(&node.folder);
-        shared_limits.extend(most.filter(|_| node.cgroup.place.role == Role::PodGroup));
+        shared_limits.extend(most.filter(|_| node.cgroup.info.role == Role::PodGroup));
         let total = current.or_else(|| Some(beneath + hierarchy.listed_threads(&node.folder)?));
         totals.insert(id, total.unwrap_or(beneath));
         node.cgroup.tasks = total.map(Threads).map(|total| TaskCount {

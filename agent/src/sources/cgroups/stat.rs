@@ -1,15 +1,14 @@
 //! Parses `memory.stat` and `io.stat`.
 
 use crate::{
-    sample::{Counter, Counters, Holdings},
+    sample::{Counter, Counters, MemoryBreakdown, units::Bytes},
     sources::file::{pages, pick},
-    units::Bytes,
 };
 
 /// A cgroup's costly files. The figures include its children's.
 #[derive(Debug, PartialEq)]
 pub struct Stat {
-    pub holdings: Holdings,
+    pub breakdown: MemoryBreakdown,
     pub counters: Counters,
 }
 
@@ -50,11 +49,11 @@ pub fn parse_v1(text: &str) -> Option<Stat> {
         ],
     );
 
-    let mut holdings = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
-    holdings.swapped = Bytes(swapped.unwrap_or(0));
-    holdings.dirty =
+    let mut breakdown = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
+    breakdown.swapped = Bytes(swapped.unwrap_or(0));
+    breakdown.dirty =
         pick(text, ["total_dirty", "total_writeback"]).into_iter().flatten().map(Bytes).sum();
-    Some(Stat { holdings, counters: faults(refaults.or(old_refaults), major_faults) })
+    Some(Stat { breakdown, counters: faults(refaults.or(old_refaults), major_faults) })
 }
 
 pub fn parse_v2(text: &str) -> Option<Stat> {
@@ -79,13 +78,13 @@ pub fn parse_v2(text: &str) -> Option<Stat> {
         ["slab_reclaimable", "sock", "slab_unreclaimable", "kernel_stack", "pagetables", "percpu"],
     )
     .map(|bytes| Bytes(bytes.unwrap_or(0)));
-    let mut holdings = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
-    holdings.dirty =
+    let mut breakdown = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
+    breakdown.dirty =
         pick(text, ["file_dirty", "file_writeback"]).into_iter().flatten().map(Bytes).sum();
     // The sum `kernel` came with 5.18. It also covers what has no line, such as pipes.
-    holdings.kernel =
+    breakdown.kernel =
         sockets + kernel.map_or(slab + stacks + tables + percpu, |all| Bytes(all) - reclaimable);
-    Some(Stat { holdings, counters: faults(refaults.or(old_refaults), major_faults) })
+    Some(Stat { breakdown, counters: faults(refaults.or(old_refaults), major_faults) })
 }
 
 fn user_memory(
@@ -95,17 +94,17 @@ fn user_memory(
     inactive: u64,
     shmem: Option<u64>,
     mapped: Option<u64>,
-) -> Holdings {
+) -> MemoryBreakdown {
     let cache = Bytes(active) + Bytes(inactive);
     // `file` includes tmpfs and locked pages, which are on neither file list.
     let shmem = shmem.map_or(Bytes(file) - cache, Bytes);
-    Holdings {
+    MemoryBreakdown {
         anon: Bytes(anon) + Bytes(file) - cache - shmem,
         shmem,
         cache,
         mapped: Bytes(mapped.unwrap_or(0)) - shmem,
         active: Bytes(active),
-        ..Holdings::default()
+        ..MemoryBreakdown::default()
     }
 }
 
@@ -131,7 +130,7 @@ mod tests {
              total_pgmajfault 7\ntotal_inactive_file 200\ntotal_active_file 400\n",
         )
         .unwrap();
-        assert_eq!((stat.holdings.anon, stat.holdings.shmem), (Bytes(500), Bytes(300)));
+        assert_eq!((stat.breakdown.anon, stat.breakdown.shmem), (Bytes(500), Bytes(300)));
         assert_eq!(stat.counters.get(Counter::RefaultedBytes), None);
         assert_eq!(stat.counters.get(Counter::MajorFaults), Some(7));
     }
@@ -140,9 +139,9 @@ mod tests {
     fn v2_counts_only_kernel_memory_that_cannot_be_reclaimed() {
         let base = "anon 100\nfile 80\nshmem 10\nactive_file 30\ninactive_file 35\nsock 1\n\
             slab_reclaimable 50\nslab_unreclaimable 8\nkernel_stack 4\npagetables 2\n";
-        let old = parse_v2(base).unwrap().holdings;
+        let old = parse_v2(base).unwrap().breakdown;
         assert_eq!((old.anon, old.kernel, old.cache), (Bytes(105), Bytes(15), Bytes(65)));
-        assert_eq!(parse_v2(&format!("{base}kernel 90\n")).unwrap().holdings.kernel, Bytes(41));
+        assert_eq!(parse_v2(&format!("{base}kernel 90\n")).unwrap().breakdown.kernel, Bytes(41));
     }
 
     #[test]

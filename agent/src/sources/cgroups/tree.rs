@@ -15,8 +15,8 @@ use super::{
     hierarchy::{Hierarchy, subfolders},
     node::{MOVED, Node, Reason, Walk},
 };
-use crate::{
-    sample::{CgroupId, Counters, Memory, Place, Role},
+use crate::sample::{
+    CgroupId, CgroupInfo, Counters, Memory, Role,
     units::{Bytes, Uptime},
 };
 
@@ -37,7 +37,8 @@ impl Tree {
     pub fn new(hierarchy: Option<&Hierarchy>, zero: Counters) -> Self {
         let inode = hierarchy.and_then(|hierarchy| hierarchy.main.stat("".as_ref()).ok());
         let root = CgroupId(inode.map_or(0, |inode| inode.st_ino));
-        let node = Node::new(PathBuf::new(), Place { id: root, ..Place::default() }, zero, true);
+        let node =
+            Node::new(PathBuf::new(), CgroupInfo { id: root, ..CgroupInfo::default() }, zero, true);
         Self {
             root,
             nodes: FxHashMap::from_iter([(root, node)]),
@@ -65,11 +66,11 @@ impl Tree {
     /// so small a share of the headroom that no forecast can tell the difference.
     pub fn step(&self, memory: Option<Memory>) -> Bytes {
         const SHARE: f64 = 0.0025;
-        let Some(Memory { total, free, holdings, .. }) = memory else { return MOVED };
-        let groups = self.nodes.values().filter(|node| node.cgroup.place.role == Role::PodGroup);
+        let Some(Memory { total, free, breakdown, .. }) = memory else { return MOVED };
+        let groups = self.nodes.values().filter(|node| node.cgroup.info.role == Role::PodGroup);
         let tightest = groups.filter_map(|node| node.cgroup.limit).min().unwrap_or(total);
         // What the pods may not have is no headroom to them.
-        let headroom = free + (holdings.cache - holdings.warm()) - (total - tightest);
+        let headroom = free + (breakdown.cache - breakdown.warm()) - (total - tightest);
         MOVED.max(headroom * SHARE)
     }
 
@@ -141,8 +142,8 @@ impl Tree {
     fn visit(&mut self, id: CgroupId, walk: &mut Walk) {
         let node = self.node(id);
         // There are few groups, and a new pod or service shows in its group's links.
-        let is_group = matches!(node.cgroup.place.role, Role::Group | Role::PodGroup);
-        if is_group && !node.gone && node.cgroup.place.depth > 0 && node.refreshed_at != walk.now {
+        let is_group = matches!(node.cgroup.info.role, Role::Group | Role::PodGroup);
+        if is_group && !node.gone && node.cgroup.info.depth > 0 && node.refreshed_at != walk.now {
             node.refresh(Reason::Check, walk);
         }
         let Some(reason) = node.children_are_due(walk) else { return };
@@ -180,7 +181,7 @@ impl Tree {
 
     fn discover(&mut self, parent: CgroupId, walk: &mut Walk) {
         let Node { folder, cgroup, .. } = &self.nodes[&parent];
-        let (folder, depth) = (folder.clone(), cgroup.place.depth + 1);
+        let (folder, depth) = (folder.clone(), cgroup.info.depth + 1);
         let main = &walk.hierarchy.main;
         for name in subfolders(&main.path().join(&folder)) {
             let folder = folder.join(name);
@@ -190,8 +191,8 @@ impl Tree {
                 continue;
             }
             let born = if self.walked { walk.now } else { born_by(&inode, walk.now) };
-            let place = Place { id, depth, born, ..Place::default() };
-            let mut node = Node::new(folder, place, self.zero, !self.walked);
+            let info = CgroupInfo { id, depth, born, ..CgroupInfo::default() };
+            let mut node = Node::new(folder, info, self.zero, !self.walked);
             node.read(&inode, walk);
             self.nodes.insert(id, node);
             self.node(parent).children.push(id);

@@ -17,11 +17,8 @@ use foreshock_ebpf::{Account, KERNEL_THREAD, MAP_ENTRIES, Measure, Span, SpanKey
 use maps::{Plain, Table};
 use rustc_hash::FxHashMap;
 
-use super::{
-    monotonic,
-    stuck::{LONG_WAIT, LongWait},
-};
-use crate::sample::CgroupId;
+use super::stuck::{LONG_WAIT, LongWait};
+use crate::{runtime::clock::monotonic, sample::CgroupId};
 
 /// An account that has not moved for this many reads leaves the kernel's map. The
 /// second applies when cgroups come and go so fast that the map is half full.

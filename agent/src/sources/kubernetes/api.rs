@@ -7,7 +7,7 @@ use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 use ureq::http::Method;
 
-use crate::remote::{Call, CredentialFiles, Remote, Url};
+use crate::runtime::remote::{Call, CredentialFiles, Remote, Url};
 
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);

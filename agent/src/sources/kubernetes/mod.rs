@@ -28,9 +28,8 @@ use usage::Usage;
 use watch::{Store, Watch, Watched};
 
 use crate::{
-    remote::Health,
-    sample::{Books, Kubernetes, Line, Pod, Sample},
-    threads,
+    runtime::{remote::Health, threads},
+    sample::{Allocations, Kubernetes, Pod, ResourceTotals, Sample},
 };
 
 /// The ledger outlasts a restart of the API server, but not a long outage.
@@ -85,48 +84,51 @@ impl Watcher {
 
             let rejections = pods.rejections.list(sample.wall);
             let totals = pods.totals();
-            let books = node.allocatable.as_ref().filter(|_| is_fresh).map(|allocatable| Books {
-                cordon: node.cordon.clone(),
-                rejections,
-                ..balance(allocatable, totals, sample)
-            });
-            self.last = Some(Kubernetes { books, pods: totals.pods.clone() });
+            let allocations =
+                node.allocatable.as_ref().filter(|_| is_fresh).map(|allocatable| Allocations {
+                    cordon: node.cordon.clone(),
+                    rejections,
+                    ..balance(allocatable, totals, sample)
+                });
+            self.last = Some(Kubernetes { allocations, pods: totals.pods.clone() });
         }
         self.last.clone()
     }
 }
 
-fn balance(allocatable: &Amounts, totals: &Totals, sample: &Sample) -> Books {
+fn balance(allocatable: &Amounts, totals: &Totals, sample: &Sample) -> Allocations {
     let (pods, usage) = (&totals.pods.0, Usage::of(&sample.cgroups));
     let usage = usage.as_ref();
     let line = |resource: &str| {
         let amount = |amounts: &Amounts| amounts.get(resource).map_or(0.0, Quantity::value);
-        let is_pods = resource == Line::PODS;
-        Some(Line {
+        let is_pods = resource == ResourceTotals::PODS;
+        Some(ResourceTotals {
             resource: resource.to_owned(),
             allocatable: allocatable.get(resource)?.value(),
             requests: if is_pods { pods.len() as f64 } else { amount(&totals.resources.requests) },
             limits: (!is_pods).then(|| amount(&totals.resources.limits)),
             used: match resource {
-                Line::CPU => sample.busy_cpus.map(|cpus| crate::units::two_decimals(cpus.into())),
-                Line::MEMORY => usage.map(|usage| usage.memory().0 as f64),
-                Line::PODS => usage.map(|usage| usage.pods() as f64),
+                ResourceTotals::CPU => {
+                    sample.busy_cpus.map(|cpus| crate::sample::units::two_decimals(cpus.into()))
+                }
+                ResourceTotals::MEMORY => usage.map(|usage| usage.memory().0 as f64),
+                ResourceTotals::PODS => usage.map(|usage| usage.pods() as f64),
                 _ => None,
             },
         })
     };
-    let first = [Line::CPU, Line::MEMORY, Line::PODS];
+    let first = [ResourceTotals::CPU, ResourceTotals::MEMORY, ResourceTotals::PODS];
     let rest =
         allocatable.0.keys().map(String::as_str).filter(|resource| !first.contains(resource));
     let request = |pod: &Pod| pod.spec.memory_request_bytes;
     let limit = |pod: &Pod| pod.spec.memory_limit_bytes;
-    Books {
+    Allocations {
         lines: first.into_iter().chain(rest).filter_map(line).take(MOST_LINES).collect(),
         unused_requests: usage.and_then(|usage| usage.unused(pods, request)),
         unused_limits: usage
             .and_then(|usage| usage.unused(pods, |pod| limit(pod).or(request(pod)))),
         pods_without_memory_limit: pods.iter().filter(|pod| limit(pod).is_none()).count(),
         movable_pods: totals.movable,
-        ..Books::default()
+        ..Allocations::default()
     }
 }

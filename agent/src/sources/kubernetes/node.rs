@@ -6,7 +6,7 @@ use super::{
     resources::Amounts,
     watch::{Change, Store, Versioned},
 };
-use crate::{sample::Cordon, units::WallTime};
+use crate::sample::{Cordon, units::WallTime};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -7,10 +7,7 @@ use super::{
     resources::{Amounts, Resources, Turn},
     watch::Versioned,
 };
-use crate::{
-    sample::{self, Line, Spec},
-    units::WallTime,
-};
+use crate::sample::{self, ResourceTotals, Spec, units::WallTime};
 
 #[derive(Deserialize)]
 pub struct Pod {
@@ -205,10 +202,10 @@ impl Pod {
                 .as_ref()
                 .unwrap_or(&self.metadata.uid)
                 .clone(),
-            memory_request_bytes: requests.get(Line::MEMORY).map(Quantity::bytes),
-            memory_limit_bytes: limit(Line::MEMORY).map(Quantity::bytes),
-            cpu_request_cores: requests.get(Line::CPU).map(Quantity::value),
-            cpu_limit_cores: limit(Line::CPU).map(Quantity::value),
+            memory_request_bytes: requests.get(ResourceTotals::MEMORY).map(Quantity::bytes),
+            memory_limit_bytes: limit(ResourceTotals::MEMORY).map(Quantity::bytes),
+            cpu_request_cores: requests.get(ResourceTotals::CPU).map(Quantity::value),
+            cpu_limit_cores: limit(ResourceTotals::CPU).map(Quantity::value),
         }
     }
 }
@@ -218,7 +215,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::units::Bytes;
+    use crate::sample::units::Bytes;
 
     fn live(pod: Value) -> LivePod {
         serde_json::from_value::<Pod>(pod).unwrap().live().unwrap()

@@ -8,7 +8,7 @@ use super::{
     resources::Resources,
     watch::{Change, Store},
 };
-use crate::{sample::Pods, units::WallTime};
+use crate::sample::{Pods, units::WallTime};
 
 #[derive(Default)]
 pub struct PodStore {

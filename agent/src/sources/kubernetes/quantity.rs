@@ -4,7 +4,7 @@ use std::{ops::Add, str::FromStr};
 
 use serde::Deserialize;
 
-use crate::units::Bytes;
+use crate::sample::units::Bytes;
 
 /// In thousandths, to which the API server rounds every resource up. It saturates, so
 /// that one absurd pod does not hide the others.

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use crate::{sample::Rejection, units::WallTime};
+use crate::sample::{Rejection, units::WallTime};
 
 const RECENT_MINUTES: u64 = 10;
 

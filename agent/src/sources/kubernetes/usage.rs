@@ -2,10 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{
-    sample::{Cgroup, Pod, Role, Workload},
-    units::Bytes,
-};
+use crate::sample::{Cgroup, Pod, Role, Workload, units::Bytes};
 
 /// The memory that each pod with a cgroup holds, and the cache that it keeps warm.
 pub struct Usage<'a>(FxHashMap<(&'a str, &'a str), Bytes>);
@@ -14,18 +11,18 @@ impl<'a> Usage<'a> {
     /// `None` if the cgroup tree cannot be read.
     pub fn of(cgroups: &'a [Cgroup]) -> Option<Self> {
         let (mut pods, mut rest) = (FxHashMap::<_, Bytes>::default(), cgroups);
-        while let [top @ Cgroup { place, .. }, after @ ..] = rest {
-            if place.role != Role::Pod && place.workload.pod.is_none() {
+        while let [top @ Cgroup { info, .. }, after @ ..] = rest {
+            if info.role != Role::Pod && info.workload.pod.is_none() {
                 rest = after;
                 continue;
             }
-            let below = after.iter().take_while(|cgroup| cgroup.place.depth > place.depth).count();
+            let below = after.iter().take_while(|cgroup| cgroup.info.depth > info.depth).count();
             let pod;
             (pod, rest) = rest.split_at(1 + below);
             let own = |cgroup: &Cgroup| cgroup.detail.map(|it| it.own.held() + it.own.warm());
             // Until its details have been read, all of its cache counts.
             let used = pod.iter().map(own).sum::<Option<Bytes>>().or(top.usage);
-            *pods.entry(key(&place.workload)).or_default() += used.unwrap_or_default();
+            *pods.entry(key(&info.workload)).or_default() += used.unwrap_or_default();
         }
         cgroups.iter().any(|cgroup| cgroup.usage.is_some()).then_some(Self(pods))
     }

@@ -17,7 +17,7 @@ use serde::{
 };
 
 use super::api::{self, Api, Refusal};
-use crate::remote::{Backoff, Health};
+use crate::runtime::remote::{Backoff, Health};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(120);
 

@@ -8,9 +8,8 @@ use super::{
 };
 use crate::{
     detectors::{Finding, Kind, Severity},
-    sample::Workload,
+    sample::{Workload, units::Bytes},
     snapshot::{CAUSES, LEAST_GROWTH, Point},
-    units::Bytes,
     views::printable,
 };
 

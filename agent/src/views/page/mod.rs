@@ -7,6 +7,8 @@ mod svg;
 use std::time::Duration;
 
 use askama::Template;
+use charts::Figure;
+use story::{Moment, Story};
 
 use super::{
     Status, Verdict,
@@ -17,8 +19,6 @@ use super::{
     verdict::percent,
 };
 use crate::snapshot::{Chronicle, Snapshot, status::Listing};
-use charts::Figure;
-use story::{Moment, Story};
 
 const WORKLOADS_LISTED: usize = 15;
 
@@ -120,18 +120,23 @@ mod tests {
     use super::*;
     use crate::{
         engine::Engine,
-        sample::{Books, Cordon, Kubernetes, Line, Sample},
+        sample::{Allocations, Cordon, Kubernetes, ResourceTotals, Sample},
         snapshot::Snapshots,
     };
 
     #[test]
     fn what_kubernetes_says_stays_text_and_what_is_unmeasured_is_not_drawn() {
         let markup = || "<i>\n".to_owned();
-        let line =
-            Line { resource: markup(), allocatable: 4.0, requests: 1.5, limits: None, used: None };
+        let line = ResourceTotals {
+            resource: markup(),
+            allocatable: 4.0,
+            requests: 1.5,
+            limits: None,
+            used: None,
+        };
         let cordon = Some(Cordon { manager: Some(markup()), since: None });
-        let books = Some(Books { lines: vec![line], cordon, ..Books::default() });
-        let kubernetes = Some(Kubernetes { books, ..Kubernetes::default() });
+        let allocations = Some(Allocations { lines: vec![line], cordon, ..Allocations::default() });
+        let kubernetes = Some(Kubernetes { allocations, ..Kubernetes::default() });
         let sample = Sample { node: Some(markup()), kubernetes, ..Sample::default() };
         let snapshot = Snapshots::new(0).take(sample, &Engine::default(), &[], None);
 

@@ -5,8 +5,8 @@ use std::{cmp::Ordering, ops::RangeInclusive, time::Duration};
 use crate::{
     detectors::{Finding, Severity},
     incidents::Change,
+    sample::units::{Roughly, WallTime},
     snapshot::{Chronicle, Gap, Happened, Mark, Snapshot},
-    units::{Roughly, WallTime},
     views::{facts::Fact, printable},
 };
 

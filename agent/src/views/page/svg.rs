@@ -10,8 +10,8 @@ use plotters::{
 
 use crate::{
     detectors::Severity,
+    sample::units::{Bytes, WallTime},
     snapshot::Point,
-    units::{Bytes, WallTime},
 };
 
 /// Width and height. Text scales with a drawing, so a phone gets one of its own.

@@ -3,6 +3,7 @@
 mod draw;
 mod opened;
 
+pub use draw::Scene;
 use ratatui::{
     crossterm::event::{KeyCode, KeyEvent, KeyModifiers},
     widgets::TableState,
@@ -13,7 +14,6 @@ use super::{
     status::Usage,
     table::{self, Column},
 };
-pub use draw::Scene;
 
 /// What a key asks of whoever supplies the statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::errno::Errno;
-use nix::sys::{
-    mman::{MlockAllFlags, mlockall},
-    resource::{Resource, getrlimit, setrlimit},
+use nix::{
+    errno::Errno,
+    sys::{
+        mman::{MlockAllFlags, mlockall},
+        resource::{Resource, getrlimit, setrlimit},
+    },
 };
 
-use crate::units::Bytes;
+use crate::sample::units::Bytes;
 
 /// Call before the first thread starts, and before the probes load: up to 5.10
 /// their maps count against the memlock limit.

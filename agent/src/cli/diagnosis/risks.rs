@@ -4,9 +4,8 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{Evidence, Risk};
 use crate::{
-    history::{History, Part},
-    sample::Role,
-    units::Bytes,
+    history::{CgroupHistory, History},
+    sample::{Role, units::Bytes},
     views::counted,
 };
 
@@ -27,13 +26,13 @@ pub(super) fn find(evidence: &Evidence) -> Option<Vec<Risk>> {
 
 fn unlimited(history: &History, total: Bytes) -> Option<Risk> {
     let mut holdings = BTreeMap::<_, Bytes>::new();
-    for (index, part) in history.parts.iter().enumerate().skip(1) {
+    for (index, part) in history.cgroups.iter().enumerate().skip(1) {
         // A limit that pods share protects the daemons, but not the neighbours.
         let is_limited = history
             .lineage(index)
             .any(|(_, it)| it.has_private_limit() && it.cgroup.limit < Some(total));
         // Until a container has a name, it counts with its pod. A sandbox holds next to nothing.
-        let is_workload = match part.cgroup.place.role {
+        let is_workload = match part.cgroup.info.role {
             Role::Plain => part.own.held() > Bytes::ZERO,
             Role::Pod => part.workload().pod.is_none() && part.own.held() >= Bytes::mib(1),
             Role::Group | Role::PodGroup => false,
@@ -65,16 +64,16 @@ fn unlimited(history: &History, total: Bytes) -> Option<Risk> {
 /// The group that holds the pods: the outermost that is named for them.
 fn pods_top(history: &History) -> Option<usize> {
     let groups = || {
-        (1..history.parts.len())
-            .filter(|&index| history.parts[index].cgroup.place.role == Role::PodGroup)
+        (1..history.cgroups.len())
+            .filter(|&index| history.cgroups[index].cgroup.info.role == Role::PodGroup)
     };
-    let is_named = |index: &usize| history.parts[*index].workload().cgroup.contains("kubepods");
+    let is_named = |index: &usize| history.cgroups[*index].workload().cgroup.contains("kubepods");
     groups().find(is_named).or_else(|| groups().next())
 }
 
 /// What it holds, and the cache that it runs from.
-fn working_set(part: &Part) -> Bytes {
-    part.subtree.holdings.pinned() + part.subtree.holdings.mapped
+fn working_set(part: &CgroupHistory) -> Bytes {
+    part.subtree.breakdown.pinned() + part.subtree.breakdown.mapped
 }
 
 /// Half as much again, in round mebibytes.
@@ -85,7 +84,7 @@ fn with_margin(used: Bytes) -> u64 {
 fn reserve_beside_pods(history: &History, pods: usize, total: Bytes) -> Option<Risk> {
     let limit = history.lineage(pods).filter_map(|(_, part)| part.cgroup.limit).min();
     let held_back = total - limit.unwrap_or(total);
-    let used = working_set(&history.parts[0]) - working_set(&history.parts[pods]);
+    let used = working_set(&history.cgroups[0]) - working_set(&history.cgroups[pods]);
     let kept =
         if held_back < Bytes::mib(1) { "Nothing".to_owned() } else { format!("Only {held_back}") };
     (held_back < used).then(|| Risk {
@@ -103,8 +102,8 @@ fn reserve_beside_pods(history: &History, pods: usize, total: Bytes) -> Option<R
 
 fn reserve_for_services(evidence: &Evidence) -> Option<Risk> {
     let services =
-        evidence.history.parts.iter().find(|part| part.workload().cgroup == "/system.slice")?;
-    let code = services.subtree.holdings.mapped;
+        evidence.history.cgroups.iter().find(|part| part.workload().cgroup == "/system.slice")?;
+    let code = services.subtree.breakdown.mapped;
     (evidence.protected.unwrap_or_default() < code).then(|| Risk {
         name: "nothing_reserved",
         cause: format!(

@@ -1,7 +1,5 @@
 //! Quantities, each with its unit in its type.
 
-use minicbor::{Decode, Encode};
-
 use std::{
     fmt,
     iter::Sum,
@@ -10,6 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use minicbor::{Decode, Encode};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// An amount of memory. Arithmetic saturates: the kernel's counters are read at

@@ -85,9 +85,8 @@ mod tests {
         detectors::{Kind, Victim},
         engine::Engine,
         incidents::example,
-        sample::Sample,
+        sample::{Sample, units::WallTime},
         snapshot::Snapshots,
-        units::WallTime,
     };
 
     fn moment(severity: Severity, since: u64, victims: usize) -> Snapshot {

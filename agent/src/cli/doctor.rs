@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 
 use super::{Json, terminal};
-use crate::doctor::{Diagnosis, Evidence};
+use crate::cli::diagnosis::{Diagnosis, Evidence};
 
 #[derive(clap::Args)]
 pub struct Options {

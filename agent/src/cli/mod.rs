@@ -1,6 +1,7 @@
 //! The command line.
 
 mod client;
+mod diagnosis;
 mod doctor;
 mod examples;
 mod input;
@@ -9,6 +10,7 @@ mod replay;
 mod report;
 mod review;
 mod run;
+mod sampler;
 mod status;
 mod terminal;
 mod top;

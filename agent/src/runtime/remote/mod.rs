@@ -31,7 +31,7 @@ use ureq::{
 };
 pub use url::Url;
 
-use crate::threads;
+use crate::runtime::threads;
 
 const BUFFER_BYTES: usize = 16 * 1024;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    sample::{Books, Cordon, Line, Rejection},
+    sample::{Allocations, Cordon, Rejection, ResourceTotals, units::Bytes},
     snapshot::Snapshot,
-    units::Bytes,
 };
 
 /// With less than this share of a resource left, a typical pod does not fit.
@@ -16,7 +15,7 @@ pub struct Ledger {
     /// `None` if the pods' use or the headroom cannot be measured.
     pub verdict: Option<Verdict>,
     pub summary: String,
-    pub resources: Vec<Line>,
+    pub resources: Vec<ResourceTotals>,
     pub memory_headroom_bytes: Option<Bytes>,
     /// The headroom that would be left if every pod grew to its request.
     pub memory_margin_at_requests_bytes: Option<i64>,
@@ -48,17 +47,18 @@ impl Verdict {
 
 impl Ledger {
     pub fn of(snapshot: &Snapshot) -> Option<Self> {
-        let books = snapshot.node.kubernetes.as_ref()?.books.clone()?;
-        Some(Self::new(books, snapshot.headroom.map(|headroom| headroom.expected)))
+        let allocations = snapshot.node.kubernetes.as_ref()?.allocations.clone()?;
+        Some(Self::new(allocations, snapshot.headroom.map(|headroom| headroom.expected)))
     }
 
-    fn new(books: Books, headroom: Option<Bytes>) -> Self {
+    fn new(allocations: Allocations, headroom: Option<Bytes>) -> Self {
         let margin = |unused: Option<Bytes>| {
             let (headroom, unused) = (headroom?.0, unused?.0);
             Some((headroom as i64).saturating_sub_unsigned(unused))
         };
-        let (at_requests, at_limits) = (margin(books.unused_requests), margin(books.unused_limits));
-        let judged = at_requests.and_then(|margin| judge(&books.lines, margin));
+        let (at_requests, at_limits) =
+            (margin(allocations.unused_requests), margin(allocations.unused_limits));
+        let judged = at_requests.and_then(|margin| judge(&allocations.lines, margin));
         let verdict = judged.as_ref().map(|(verdict, _)| *verdict);
         let unknown = || "Without the pods' real use, there is no verdict.".to_owned();
         let sentences = [
@@ -67,26 +67,26 @@ impl Ledger {
                 let short = Bytes(margin.unsigned_abs());
                 format!("It would not survive its pods using their memory limits: {short} short.")
             }),
-            (books.pods_without_memory_limit > 0).then(|| {
-                format!("Pods without a memory limit: {}.", books.pods_without_memory_limit)
+            (allocations.pods_without_memory_limit > 0).then(|| {
+                format!("Pods without a memory limit: {}.", allocations.pods_without_memory_limit)
             }),
         ];
         Self {
             verdict,
             summary: sentences.into_iter().flatten().collect::<Vec<_>>().join(" "),
-            resources: books.lines,
+            resources: allocations.lines,
             memory_headroom_bytes: headroom,
             memory_margin_at_requests_bytes: at_requests,
             memory_margin_at_limits_bytes: at_limits,
-            pods_without_memory_limit: books.pods_without_memory_limit,
-            movable_pods: books.movable_pods,
-            cordon: books.cordon,
-            rejections: books.rejections,
+            pods_without_memory_limit: allocations.pods_without_memory_limit,
+            movable_pods: allocations.movable_pods,
+            cordon: allocations.cordon,
+            rejections: allocations.rejections,
         }
     }
 }
 
-fn judge(lines: &[Line], margin: i64) -> Option<(Verdict, String)> {
+fn judge(lines: &[ResourceTotals], margin: i64) -> Option<(Verdict, String)> {
     if margin < 0 {
         let short = Bytes(margin.unsigned_abs());
         let sentence = format!(
@@ -95,9 +95,10 @@ fn judge(lines: &[Line], margin: i64) -> Option<(Verdict, String)> {
         return Some((Verdict::Overpromised, sentence));
     }
     let line = |resource| lines.iter().find(|line| line.resource == resource);
-    let (cpu, memory, pods) = (line(Line::CPU)?, line(Line::MEMORY)?, line(Line::PODS)?);
-    let free = |line: &Line| line.allocatable - line.requests;
-    let is_short = |line: &Line, room: f64| room <= line.allocatable * LEAST_ROOM;
+    let (cpu, memory, pods) =
+        (line(ResourceTotals::CPU)?, line(ResourceTotals::MEMORY)?, line(ResourceTotals::PODS)?);
+    let free = |line: &ResourceTotals| line.allocatable - line.requests;
+    let is_short = |line: &ResourceTotals, room: f64| room <= line.allocatable * LEAST_ROOM;
 
     let full = |cause: String| Some((Verdict::Full, format!("The node is full: {cause}.")));
     if free(pods) < 1.0 {
@@ -133,20 +134,20 @@ mod tests {
             ("memory", mib(1000), mib(500), mib(300)),
             ("pods", 110.0, 9.0, 9.0),
         ];
-        let lines = lines.map(|(resource, allocatable, requests, used)| Line {
+        let lines = lines.map(|(resource, allocatable, requests, used)| ResourceTotals {
             resource: resource.into(),
             allocatable,
             requests,
             limits: None,
             used: Some(used),
         });
-        let books = Books {
+        let allocations = Allocations {
             lines: lines.into(),
             unused_requests: Some(Bytes::mib(200)),
             unused_limits: Some(Bytes::mib(unused_limits_mib)),
-            ..Books::default()
+            ..Allocations::default()
         };
-        Ledger::new(books, headroom_mib.map(Bytes::mib))
+        Ledger::new(allocations, headroom_mib.map(Bytes::mib))
     }
 
     #[test]

@@ -9,11 +9,10 @@ use crate::{
     engine::Engine,
     outputs::{http::Latest, log::Journal},
     recording::Tape,
-    remote::Health,
+    runtime::{clock::monotonic, remote::Health, threads},
     sample::SourceState,
     snapshot::{Snapshot, Snapshots},
-    sources::{Sources, kubernetes::Watcher, monotonic},
-    threads,
+    sources::{Sources, kubernetes::Watcher},
 };
 
 /// What a sample holds that does not come from the kernel.

@@ -12,10 +12,9 @@ use anyhow::Result;
 
 use crate::{
     history::History,
-    resident,
-    sample::{Counter, Sample},
-    sources::{Host, Sources, monotonic},
-    units::Bytes,
+    runtime::{clock::monotonic, locked_memory},
+    sample::{Counter, Sample, units::Bytes},
+    sources::{Host, Sources},
 };
 
 /// Names and details come from workers, which answer a sample late.
@@ -38,8 +37,8 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn gather(host_root: &Path, use_ebpf: bool) -> Result<Self> {
-        resident::prepare();
-        let lock_problem = resident::lock_code().err().map(|error| format!("{error:#}"));
+        locked_memory::prepare();
+        let lock_problem = locked_memory::lock_code().err().map(|error| format!("{error:#}"));
         let mut sources = Sources::start(Host::open(host_root, use_ebpf)?)?;
         let (mut sample, mut history) = (Sample::default(), History::default());
         for taken in 1..=MOST_SAMPLES {
@@ -48,7 +47,7 @@ impl Evidence {
             let is_read = sample
                 .cgroups
                 .iter()
-                .all(|it| it.detail.is_some() || it.usage.is_none() || it.place.depth == 0);
+                .all(|it| it.detail.is_some() || it.usage.is_none() || it.info.depth == 0);
             if taken >= LEAST_SAMPLES && is_read {
                 break;
             }

@@ -12,6 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use crate::{
+    cli::sampler::{Sampler, Surroundings},
     detectors::Severity,
     outputs::{
         alertmanager::{self, Push},
@@ -20,16 +21,13 @@ use crate::{
         kubernetes::Reporter,
         log,
     },
-    privileges,
     recording::Recorder,
-    remote::Health,
-    resident,
-    sampler::{Sampler, Surroundings},
+    runtime::{locked_memory, privileges, remote::Health},
+    sample::units::Bytes,
     sources::{
         Host, Sources, boot_id,
         kubernetes::{self, Api, Watcher},
     },
-    units::Bytes,
 };
 
 #[derive(clap::Args)]
@@ -105,7 +103,7 @@ fn node_name(given: Option<&str>) -> Result<String> {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    resident::prepare();
+    locked_memory::prepare();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let _context = runtime.enter();
     let (mut terminate, mut interrupt) =
@@ -117,7 +115,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     listener.set_nonblocking(true)?;
     let listener = tokio::net::TcpListener::from_std(listener)?;
 
-    let locked = resident::lock_code();
+    let locked = locked_memory::lock_code();
     let host = Host::open(&options.host_root, !options.no_ebpf)?;
     let shed = privileges::shed(|| host.can_read_maps());
     let node = node_name(options.node_name.as_deref())?;
@@ -132,7 +130,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         }
         None => Default::default(),
     };
-    resident::lock_heap();
+    locked_memory::lock_heap();
 
     let _flush = log::start(options.log_format, options.log_level);
     let address = listener.local_addr()?;
@@ -163,7 +161,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     runtime.block_on(async {
         tokio::select! {
             () = http::serve(listener, latest.clone(), downloads) => {}
-            () = resident::keep_trim(is_calm) => {}
+            () = locked_memory::keep_trim(is_calm) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

@@ -8,8 +8,8 @@ use super::{
     rates::{Horizon, Rate, Weights},
     series::Series,
 };
-use crate::{
-    sample::{Cgroup, Counter, Counters, Holdings, Role, Sample, Workload},
+use crate::sample::{
+    Cgroup, Counter, Counters, MemoryBreakdown, Role, Sample, Workload,
     units::{Bytes, Threads, Uptime},
 };
 
@@ -28,13 +28,13 @@ const READING_LASTS: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
-pub struct Part {
+pub struct CgroupHistory {
     /// As of the last sample.
     #[n(0)]
     pub cgroup: Cgroup,
     /// What it holds outside its children. Zero until it is first read.
     #[n(1)]
-    pub own: Holdings,
+    pub own: MemoryBreakdown,
     /// `own.held()` over time. Its start-up is forgotten once it has levelled off.
     #[n(2)]
     pub held: Option<Series>,
@@ -49,7 +49,7 @@ pub struct Part {
     /// Active cache that reclaim took and that nobody asked for again.
     #[n(6)]
     pub(super) proven_cold: Bytes,
-    #[cbor(n(7), decode_with = "crate::cbor::padded")]
+    #[cbor(n(7), decode_with = "crate::sample::cbor::padded")]
     pub(super) rates: [Rate; Counter::COUNT],
     /// The share of time in which it has a thread in D state, as far as a sum tells.
     #[cbor(n(8), default)]
@@ -87,16 +87,16 @@ pub struct Part {
 /// Sums over a subtree.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Totals {
-    pub holdings: Holdings,
+    pub breakdown: MemoryBreakdown,
     /// The cache that is expected to be in use.
     pub hot: Bytes,
     /// The cache that refaults have shown to be in use.
     pub proven_hot: Bytes,
 }
 
-impl Part {
+impl CgroupHistory {
     pub fn workload(&self) -> &std::sync::Arc<Workload> {
-        &self.cgroup.place.workload
+        &self.cgroup.info.workload
     }
 
     pub fn rate(&self, counter: Counter, horizon: Horizon) -> f64 {
@@ -128,7 +128,7 @@ impl Part {
 
     /// Whether its limit is its workload's alone.
     pub fn has_private_limit(&self) -> bool {
-        self.cgroup.limit.is_some() && self.cgroup.place.role != Role::PodGroup
+        self.cgroup.limit.is_some() && self.cgroup.info.role != Role::PodGroup
     }
 
     pub(super) fn count(&mut self, cgroup: &Cgroup, now: Uptime, weights: Weights) {
@@ -181,7 +181,7 @@ impl Part {
             return;
         };
         if self.threads.is_none() && count.own.0 > limit.0 / 200 {
-            let unseen = if cgroup.place.born >= self.first_seen { Threads(0) } else { count.own };
+            let unseen = if cgroup.info.born >= self.first_seen { Threads(0) } else { count.own };
             let before = self.cgroup.tasks.map_or(unseen, |before| before.own);
             self.threads = Some(Series::flat(Uptime(sample.at.0.saturating_sub(1000)), before));
         }
@@ -192,7 +192,13 @@ impl Part {
 
     /// `refaulted` is what it read back in since the last call, and `squeezed` says
     /// that reclaim has been at work on it.
-    pub(super) fn hold(&mut self, own: Holdings, now: Uptime, refaulted: Bytes, squeezed: bool) {
+    pub(super) fn hold(
+        &mut self,
+        own: MemoryBreakdown,
+        now: Uptime,
+        refaulted: Bytes,
+        squeezed: bool,
+    ) {
         let before = std::mem::replace(&mut self.own, own);
         let evicted = if squeezed { before.cache - own.cache } else { Bytes::ZERO };
         let (active, mapped) =
@@ -205,8 +211,8 @@ impl Part {
             self.proven_cold_mapped + mapped - (own.mapped - before.mapped) - disproof;
 
         // Before its birth it held nothing. What an older one held is not known.
-        let age = now.since(self.cgroup.place.born);
-        let was_born_in_sight = self.cgroup.place.born >= self.first_seen;
+        let age = now.since(self.cgroup.info.born);
+        let was_born_in_sight = self.cgroup.info.born >= self.first_seen;
         let start = if was_born_in_sight { Bytes::ZERO } else { own.held() };
         let held = self
             .held
@@ -240,7 +246,7 @@ impl Part {
         let mapped = self.own.mapped - self.proven_cold_mapped * COLD_PER_PROOF;
         let refaults = self.paging_in(Horizon::Lasting) > warm.0 as f64 / 1000.0;
         Totals {
-            holdings: self.own,
+            breakdown: self.own,
             hot: active.max(mapped).min(self.own.cache),
             proven_hot: if refaults { warm } else { Bytes::ZERO },
         }
@@ -249,7 +255,7 @@ impl Part {
 
 impl Totals {
     pub(super) fn add(&mut self, other: Self) {
-        self.holdings = self.holdings.plus(other.holdings);
+        self.breakdown = self.breakdown.plus(other.breakdown);
         self.hot += other.hot;
         self.proven_hot += other.proven_hot;
     }

@@ -6,14 +6,15 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
 use minicbor::{Decode, Encode};
+use serde::Serialize;
 
 use crate::{
     detectors::{Finding, Kind, Severity},
-    sample::{Kubernetes, Spec},
-    units::{Uptime, WallTime},
+    sample::{
+        Kubernetes, Spec,
+        units::{Uptime, WallTime},
+    },
 };
 
 /// A severity outlasts its last finding by this long, so a 60 s scrape sees it.
@@ -92,7 +93,7 @@ struct Incident {
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
 pub struct Tracker {
-    #[cbor(n(0), decode_with = "crate::cbor::few")]
+    #[cbor(n(0), decode_with = "crate::sample::cbor::few")]
     incidents: Vec<Incident>,
 }
 

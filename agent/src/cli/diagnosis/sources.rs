@@ -59,7 +59,7 @@ fn grade(evidence: &Evidence, SourceState { name, problem }: &SourceState) -> Ch
     }
     let sample = &evidence.sample;
     let has_workloads =
-        sample.cgroups.iter().any(|cgroup| cgroup.detail.is_some() && cgroup.place.depth > 0);
+        sample.cgroups.iter().any(|cgroup| cgroup.detail.is_some() && cgroup.info.depth > 0);
     let (cause, fix) = match name.as_str() {
         "memory" if sample.memory.is_some_and(|memory| memory.reserve.is_none()) => {
             ("without zoneinfo, the kernel's reserve counts as headroom", HOST_PROC)

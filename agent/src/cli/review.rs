@@ -9,8 +9,8 @@ use crate::{
     incidents::Event,
     outputs::timeline::Timeline,
     recording::Happening,
+    sample::units::WallTime,
     snapshot::{Gap, Size, Snapshot, Snapshots},
-    units::WallTime,
 };
 
 #[derive(clap::Args)]

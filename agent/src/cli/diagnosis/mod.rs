@@ -6,13 +6,13 @@ mod risks;
 mod sources;
 
 use anstyle::Style;
+pub use evidence::Evidence;
 use serde::Serialize;
 
 use crate::views::{
     State, counted, printable,
     text::{colour, hanging},
 };
-pub use evidence::Evidence;
 
 const GRADE_WIDTH: usize = 11;
 const NAME_WIDTH: usize = 19;
