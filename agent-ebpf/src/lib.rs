@@ -7,7 +7,7 @@
 //! All types are made of `u64` or `u32` alone, so they have no padding.
 #![no_std]
 
-/// Capacity of `OPEN` and of `TOTALS`.
+/// Capacity of `OPEN` and of `TOTALS`. It is a guess, with which all maps were measured at 2.7 MiB.
 pub const MAP_ENTRIES: u32 = 16_384;
 
 /// Upper bounds of the block latency buckets, in nanoseconds. One more bucket
@@ -99,6 +99,7 @@ pub struct Stack {
 }
 
 impl Stack {
+    /// A guess. Threads that share a slot overwrite each other, and then have no wait site.
     pub const SLOTS: u32 = 2048;
 
     pub const fn slot(tid: u32) -> u32 {

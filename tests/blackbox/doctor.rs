@@ -64,6 +64,8 @@ fn each_missing_source_has_its_fix_and_its_effect_on_the_detectors() {
     let diagnosis = Diagnosis::of_host(&host);
     diagnosis.expect("cgroups", &["missing", "mount the host's cgroup tree"]);
     diagnosis.expect("memory_thrash", &["missing", "cgroups"]);
+    diagnosis.expect("memory_exhaustion", &["reduced", "names no culprit"]);
+    diagnosis.expect("names", &["missing", "cgroup tree"]);
     assert_eq!(diagnosis.0["risks"], Value::Null);
 }
 

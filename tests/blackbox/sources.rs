@@ -39,7 +39,7 @@ fn one_broken_file_costs_nothing_else() {
 
     let metrics =
         host.agent().await_metric(HELD, &[("pod", "fine"), ("container", "app")], 200.0 * MIB);
-    assert_eq!(metrics.sum(HELD, &[("cgroup", "shop/broken/app")]), None);
+    assert_eq!(metrics.sum(HELD, &[("cgroup", "shop/broken/app")]), Some(100.0 * MIB));
     for (source, up) in [("tasks", 0.0), ("disks", 0.0), ("memory", 1.0), ("cgroup_stats", 1.0)] {
         assert_eq!(metrics.sum("source_up", &[("source", source)]), Some(up), "{source}");
     }

@@ -10,14 +10,16 @@ use foreshock_ebpf::{Measure, Span, Stack};
 
 use crate::kernel;
 
-/// Unwinding takes about a microsecond, so each CPU does only so many in 2^28 ns.
+/// Unwinding takes about a microsecond, so each CPU does only so many in a period of 2^28 ns,
+/// which is about a quarter of a second. The number is a guess.
 const MOST_PER_PERIOD: u64 = 256;
 const PERIOD_BITS: u32 = 28;
 
 #[map]
 static STACKS: Array<Stack> = Array::with_max_entries(Stack::SLOTS, 0);
 
-/// The period and the count in it. A busy disk must not use up the turns of other waits.
+/// The current period and the stacks taken in it, for other waits and for iowait. They are counted
+/// apart, so that a busy disk does not use up the allowance of a hung mount.
 #[map]
 static TURNS: PerCpuArray<[u64; 2]> = PerCpuArray::with_max_entries(2, 0);
 

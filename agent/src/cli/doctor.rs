@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 
 use super::{Json, terminal};
-use crate::cli::diagnosis::{Diagnosis, Evidence};
+use crate::cli::diagnosis::{Diagnosis, Observations};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,7 +23,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let diagnosis = Diagnosis::of(&Evidence::gather(&options.host_root, !options.no_ebpf)?);
+    let diagnosis = Diagnosis::of(&Observations::gather(&options.host_root, !options.no_ebpf)?);
     match options.format.json {
         true => terminal::print_json(&serde_json::to_string_pretty(&diagnosis)?)?,
         false => terminal::print(&diagnosis.text(terminal::width()))?,

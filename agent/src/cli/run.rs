@@ -117,7 +117,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
     let locked = locked_memory::lock_code();
     let host = Host::open(&options.host_root, !options.no_ebpf)?;
-    let shed = privileges::shed(|| host.can_read_maps());
+    let dropped = privileges::drop_unneeded(|| host.can_read_maps());
     let node = node_name(options.node_name.as_deref())?;
     let push = Push::prepare(&options.alertmanager, &node)?;
     let api = Api::connect(&options.kubernetes, &node)?;
@@ -138,12 +138,14 @@ pub fn run(options: Options) -> Result<ExitCode> {
     if let Err(error) = locked {
         warn!(problem = format!("{error:#}"), "memory is not locked");
     }
-    if let Err(error) = shed {
+    if let Err(error) = dropped {
         warn!(problem = format!("{error:#}"), "the agent keeps all its capabilities");
     }
     let downloads = Downloads::start(recorder.as_ref())?;
-    let (watcher, writes) =
-        (api.as_ref().map(Watcher::start).transpose()?, Health::new("kubernetes_writes"));
+    let (watcher, writes) = (
+        api.as_ref().map(Watcher::start).transpose()?,
+        Health::new(crate::sample::Source::KubernetesWrites),
+    );
     let watches = watcher.as_ref().map(|watcher| watcher.health.clone());
     let remotes =
         [push.health.clone()].into_iter().chain(watches).chain([writes.clone()]).collect();
@@ -161,7 +163,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     runtime.block_on(async {
         tokio::select! {
             () = http::serve(listener, latest.clone(), downloads) => {}
-            () = locked_memory::keep_trim(is_calm) => {}
+            () = locked_memory::trim_periodically(is_calm) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

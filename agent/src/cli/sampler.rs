@@ -10,7 +10,7 @@ use crate::{
     outputs::{http::Latest, log::Journal},
     recording::Tape,
     runtime::{clock::monotonic, remote::Health, threads},
-    sample::SourceState,
+    sample::{Problem, Source, SourceState},
     snapshot::{Snapshot, Snapshots},
     sources::{Sources, kubernetes::Watcher},
 };
@@ -66,16 +66,16 @@ impl Sampler {
     }
 
     fn tick(&mut self) -> Arc<Snapshot> {
-        let mut sample = self.sources.sample(monotonic().into());
+        let mut sample = self.sources.sample(monotonic().into(), None);
         sample.node = Some(self.surroundings.node.clone());
         sample.kubernetes =
             self.surroundings.kubernetes.as_mut().and_then(|watcher| watcher.read(&sample));
         sample.sources.extend(self.surroundings.remotes.iter().filter_map(Health::state));
         let recorder = self.tape.as_ref().map(Tape::state);
-        let problem = recorder.as_ref().map(|recorder| recorder.problem.clone());
+        let problem = recorder.as_ref().map(|recorder| recorder.problem.clone().map(Problem::new));
         sample
             .sources
-            .extend(problem.map(|problem| SourceState { name: "recorder".to_owned(), problem }));
+            .extend(problem.map(|problem| SourceState { name: Source::Recorder, problem }));
         let events = match &mut self.tape {
             Some(tape) => tape.step(&mut self.engine, &sample),
             None => self.engine.step(&sample),

@@ -81,10 +81,11 @@ impl Journal {
 
     fn sources(&mut self, sources: &[SourceState]) {
         for SourceState { name, problem } in sources {
+            let (name, problem) = (name.name(), problem.as_ref().map(ToString::to_string));
             match (problem, self.down.iter().position(|down| down == name)) {
                 (Some(problem), None) => {
                     warn!(source = name, problem, "a source is missing");
-                    self.down.push(name.clone());
+                    self.down.push(name.to_owned());
                 }
                 (None, Some(index)) => {
                     info!(source = name, "a source is back");

@@ -259,9 +259,10 @@ impl Scrape {
 
     fn agent(&self, out: &mut Families) -> fmt::Result {
         let node = &self.snapshot.node;
-        let sources = node.sources.iter().map(|source| {
-            (vec![("source", source.name.as_str())], f64::from(source.problem.is_none()))
-        });
+        let sources = node
+            .sources
+            .iter()
+            .map(|source| (vec![("source", source.name.name())], f64::from(source.is_up())));
         out.gauges("source_up", "Whether each source works. /status says why not.", sources)?;
         out.gauges(
             "sample_age_seconds",

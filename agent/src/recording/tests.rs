@@ -29,8 +29,11 @@ fn sample(second: u64) -> Sample {
             workload: Arc::new(Workload::at_path(path)),
             ..CgroupInfo::default()
         };
-        let detail =
-            Detail { read_at: at, own: MemoryBreakdown { anon, ..MemoryBreakdown::default() } };
+        let detail = Detail {
+            read_at: at,
+            own: MemoryBreakdown { anon, ..MemoryBreakdown::default() },
+            is_estimate: false,
+        };
         let mut cgroup = Cgroup {
             info: Arc::new(info),
             usage: Some(anon),

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use nix::{
     errno::Errno,
     sys::{
@@ -10,8 +9,16 @@ use nix::{
         resource::{Resource, getrlimit, setrlimit},
     },
 };
+use procfs_core::{FromRead, process::StatM};
 
-use crate::sample::units::Bytes;
+use crate::sample::{Problem, units::Bytes};
+
+/// Free heap of less than this is not worth giving back to the kernel. It is a guess, set against
+/// the agent's budget of 16 MiB.
+const TRIM_THRESHOLD: Bytes = Bytes::mib(1);
+
+/// How often the heap is checked for memory to give back. A guess.
+const TRIM_INTERVAL: Duration = Duration::from_secs(20);
 
 /// Call before the first thread starts, and before the probes load: up to 5.10
 /// their maps count against the memlock limit.
@@ -33,8 +40,8 @@ pub fn prepare() {
     // SAFETY: `mallopt` only sets parameters, and no other thread exists yet.
     unsafe {
         nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1);
-        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 1 << 20);
-        nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 1 << 20);
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, TRIM_THRESHOLD.0 as _);
+        nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, TRIM_THRESHOLD.0 as _);
     }
     // A static binary would load the host's NSS modules, built for another glibc.
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
@@ -52,19 +59,25 @@ pub fn prepare() {
 /// without swap, nothing else of the agent can be evicted.
 ///
 /// It fills all that is mapped, so call it before the heap grows or a thread starts.
-pub fn lock_code() -> Result<()> {
-    mlockall(MlockAllFlags::MCL_CURRENT)
-        .context("the agent may stall with the node; run as root, or with CAP_IPC_LOCK")
+pub fn lock_code() -> Result<(), Problem> {
+    mlockall(MlockAllFlags::MCL_CURRENT).map_err(|error| {
+        Problem::new("the agent may stall with the node")
+            .with_fix("run as root, or with CAP_IPC_LOCK")
+            .with_error(error)
+    })
 }
 
 /// Gives back what is free, such as the tens of MiB that parsing BTF has left, and
 /// from then on locks each page of heap or stack when it is first used.
 pub fn lock_heap() {
+    /// Future memory is locked only if the memlock limit leaves this much room. It is four times
+    /// what the agent was measured to take with 2,500 pods (docs/cost.md).
     const ALLOWANCE_BYTES: usize = 256 << 20;
     #[cfg(target_env = "gnu")]
     // SAFETY: none of these calls touches the memory that it is told of.
     unsafe {
-        // The kernel takes no locked page back. The one heap ends at the break.
+        // `malloc_trim` cannot release locked pages, so unlock the heap first. With a single
+        // arena, the heap is the range that ends at the program break.
         let length = nix::libc::mallinfo().arena as usize;
         nix::libc::munlock(nix::libc::sbrk(0).wrapping_byte_sub(length), length);
         nix::libc::malloc_trim(0);
@@ -86,32 +99,30 @@ pub fn lock_heap() {
     std::hint::black_box(allowance);
 }
 
-/// After a crowd of cgroups or clients has gone, gives back the memory that it took.
-/// `is_calm` says that the node is in no trouble, so that locking does not stall.
-pub async fn keep_trim(is_calm: impl Fn() -> bool) {
-    const WORTH_IT: Bytes = Bytes::mib(1);
-    let mut least = slack();
+/// Gives free heap back to the kernel, as after many cgroups or clients have gone. Locking the
+/// heap again can stall on a node that is short of memory, so it waits until `is_calm`.
+pub async fn trim_periodically(is_calm: impl Fn() -> bool) {
+    let mut least = unallocated_resident();
     loop {
-        tokio::time::sleep(Duration::from_secs(20)).await;
-        let now = slack();
+        tokio::time::sleep(TRIM_INTERVAL).await;
+        let now = unallocated_resident();
         least = least.min(now);
-        if now > least + WORTH_IT && is_calm() {
+        if now > least + TRIM_THRESHOLD && is_calm() {
             lock_heap();
-            least = slack();
+            least = unallocated_resident();
         }
     }
 }
 
-/// Resident memory that no allocation accounts for.
-fn slack() -> Bytes {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let [resident] = crate::sources::pick(&status, ["RssAnon"]);
+/// The agent's resident anonymous memory, less what is allocated.
+fn unallocated_resident() -> Bytes {
+    let statm = StatM::from_file("/proc/self/statm");
+    let pages = statm.map_or(0, |statm| statm.resident.saturating_sub(statm.shared));
+    let resident = Bytes(pages * rustix::param::page_size() as u64);
     #[cfg(target_env = "gnu")]
     // SAFETY: `mallinfo` has no preconditions. Its successor needs glibc 2.33.
     let allocated = unsafe { nix::libc::mallinfo() };
     #[cfg(target_env = "gnu")]
-    let resident = resident.map(|kib| {
-        kib.saturating_sub((allocated.uordblks as u64 + allocated.hblkhd as u64) / 1024)
-    });
-    Bytes::kib(resident.unwrap_or(0))
+    let resident = resident - Bytes(allocated.uordblks as u64) - Bytes(allocated.hblkhd as u64);
+    resident
 }

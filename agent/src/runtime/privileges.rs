@@ -16,7 +16,7 @@ const STILL_NEEDED: CapabilitySet = CapabilitySet::IPC_LOCK
 const FOR_MAPS: [CapabilitySet; 2] = [CapabilitySet::BPF, CapabilitySet::SYS_ADMIN];
 
 /// Capabilities belong to a thread, so call it before another starts.
-pub fn shed(can_read_maps: impl Fn() -> bool) -> Result<()> {
+pub fn drop_unneeded(can_read_maps: impl Fn() -> bool) -> Result<()> {
     let narrow = || {
         let held = capabilities(None)?.permitted;
         let set = |effective, permitted| {

@@ -4,7 +4,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-/// Only the pages that a thread touches are resident.
+/// A guess. Before Linux 4.4 a locked stack is resident in full, so it is below Rust's 2 MiB.
 const STACK_BYTES: usize = 512 * 1024;
 
 pub fn spawn<T: Send + 'static>(

@@ -5,8 +5,15 @@ use std::{fmt, sync::Arc, time::Duration};
 use minicbor::{Decode, Encode};
 use serde::Serialize;
 
-use super::Counters;
-use crate::sample::units::{Bytes, Threads, Uptime};
+use super::{
+    counters::Counters,
+    memory::MemoryBreakdown,
+    units::{Bytes, Threads, Uptime},
+};
+
+/// The share of its memory limit from which a cgroup counts as being at it. Reclaim at a limit
+/// frees pages in batches, so usage moves about just below it. The figure is a guess.
+pub const AT_LIMIT: f64 = 0.95;
 
 /// The kernel's id, which is the directory's inode. A re-created path has a new one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
@@ -43,7 +50,7 @@ pub struct Cgroup {
     /// `None` if it has no swap limit of its own.
     #[n(9)]
     pub swap_limit: Option<Bytes>,
-    /// `None` if it had none at the last census, or if they cannot be seen.
+    /// `None` if it had none at the last scan of procfs, or if they cannot be seen.
     #[cbor(n(10), with = "crate::sample::cbor::optional_arc")]
     pub processes: Option<Arc<Processes>>,
     /// The disk that its latest requests spent most time in, where the probes tell.
@@ -51,7 +58,14 @@ pub struct Cgroup {
     pub disk: Option<Arc<String>>,
 }
 
-/// The processes in a cgroup itself, as of a census that is up to 20 s old.
+impl Cgroup {
+    /// Whether its usage is at least [`AT_LIMIT`] of its own memory limit.
+    pub fn is_at_limit(&self) -> bool {
+        self.limit.is_some_and(|limit| self.usage >= Some(limit * AT_LIMIT))
+    }
+}
+
+/// The processes in a cgroup itself, as of a scan of procfs that is up to 20 s old.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(map)]
 pub struct Processes {
@@ -89,7 +103,7 @@ pub struct Stuck {
     pub process: Option<String>,
 }
 
-/// Read whenever the node's own count has moved.
+/// A cgroup's threads. They are counted again whenever the node's total has moved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
 pub struct TaskCount {
@@ -131,7 +145,7 @@ pub enum Role {
     /// It holds other workloads, none of them a pod.
     #[n(2)]
     Group,
-    /// It holds pods, so its limit is a cliff that they share.
+    /// It holds pods, so all of them stall together when it reaches its limit.
     #[n(3)]
     PodGroup,
 }
@@ -184,7 +198,7 @@ impl fmt::Display for Workload {
     }
 }
 
-/// What is costly to read, and so is read seldom.
+/// A cgroup's `memory.stat`, which is costly to read and so is read seldom.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 #[cbor(map)]
 pub struct Detail {
@@ -193,81 +207,8 @@ pub struct Detail {
     /// What the cgroup holds itself, outside its children.
     #[n(1)]
     pub own: MemoryBreakdown,
-}
-
-/// Memory by kind. `mapped`, `active` and `dirty` are overlapping parts of `cache`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-#[cbor(map)]
-pub struct MemoryBreakdown {
-    /// Anonymous and locked memory.
-    #[n(0)]
-    pub anon: Bytes,
-    /// tmpfs and shared memory.
-    #[n(1)]
-    pub shmem: Bytes,
-    /// Kernel memory that reclaim cannot free.
-    #[n(2)]
-    pub kernel: Bytes,
-    #[n(3)]
-    pub swapped: Bytes,
-    /// File pages that reclaim can evict.
-    #[n(4)]
-    pub cache: Bytes,
-    #[n(5)]
-    pub mapped: Bytes,
-    #[n(6)]
-    pub active: Bytes,
-    /// Not yet written to its disk.
-    #[cbor(n(7), default)]
-    pub dirty: Bytes,
-}
-
-impl MemoryBreakdown {
-    /// What occupies RAM and cannot be dropped.
-    pub fn pinned(&self) -> Bytes {
-        self.anon + self.shmem + self.kernel
-    }
-
-    /// What only its owner can give back. Swapping it out does not change it.
-    pub fn held(&self) -> Bytes {
-        self.pinned() + self.swapped
-    }
-
-    /// A first estimate of the cache that is in use.
-    pub fn warm(&self) -> Bytes {
-        self.mapped.max(self.active).min(self.cache)
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        self.zip(other, |a, b| a + b)
-    }
-
-    /// What is left outside `children`, given that it occupies `usage` of RAM.
-    ///
-    /// The children were read at other moments. The bound keeps their growth
-    /// since then from passing for the parent's.
-    pub fn outside(self, children: Self, usage: Bytes) -> Self {
-        let rest = self.zip(children, |a, b| a - b);
-        let fit = usage.min(rest.pinned()).share_of(rest.pinned());
-        Self {
-            anon: rest.anon * fit,
-            shmem: rest.shmem * fit,
-            kernel: rest.kernel * fit,
-            cache: rest.cache.min(usage),
-            ..rest
-        }
-    }
-
-    fn zip(self, other: Self, join: impl Fn(Bytes, Bytes) -> Bytes) -> Self {
-        Self {
-            anon: join(self.anon, other.anon),
-            shmem: join(self.shmem, other.shmem),
-            kernel: join(self.kernel, other.kernel),
-            swapped: join(self.swapped, other.swapped),
-            cache: join(self.cache, other.cache),
-            mapped: join(self.mapped, other.mapped),
-            active: join(self.active, other.active),
-            dirty: join(self.dirty, other.dirty),
-        }
-    }
+    /// `memory.stat` cannot be read, so `own` follows the cgroup's usage: the cache is as it was
+    /// last read, and every change since then counts as `anon`.
+    #[cbor(n(2), default)]
+    pub is_estimate: bool,
 }

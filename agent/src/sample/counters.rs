@@ -1,11 +1,12 @@
 //! A cgroup's running totals.
 
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
+use strum::{EnumCount, VariantArray};
 
 /// Times count microseconds, summed over threads or requests.
 ///
 /// A counter's position is its tag in recordings, so a new one goes at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantArray)]
 pub enum Counter {
     /// Time in direct reclaim because the node, or a limit that pods share, is short.
     ReclaimNode,
@@ -32,32 +33,15 @@ pub enum Counter {
 }
 
 impl Counter {
-    pub const COUNT: usize = Self::ALL.len();
+    pub const COUNT: usize = <Self as EnumCount>::COUNT;
 
-    pub const ALL: [Self; 16] = [
-        Self::ReclaimNode,
-        Self::ReclaimLimit,
-        Self::WaitMemory,
-        Self::WaitIo,
-        Self::WaitOther,
-        Self::WaitUnknown,
-        Self::BlockTime,
-        Self::BlockRequests,
-        Self::OomKills,
-        Self::RefaultedBytes,
-        Self::MajorFaults,
-        Self::PressureMemory,
-        Self::PressureIo,
-        Self::DiskOperations,
-        Self::CpuTime,
-        Self::RunDelay,
-    ];
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.as_array().unwrap();
 
     /// D state by its causes, which do not overlap.
     pub const WAITS: [Self; 4] =
         [Self::WaitMemory, Self::WaitIo, Self::WaitOther, Self::WaitUnknown];
 
-    /// The counter's steps in one of its base unit: a second, a byte or an event.
+    /// What to divide the counter by to get seconds, bytes or events.
     pub const fn steps_per_unit(self) -> f64 {
         match self {
             Self::DiskOperations

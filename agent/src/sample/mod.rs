@@ -8,19 +8,21 @@ pub(crate) mod cbor;
 mod cgroup;
 mod counters;
 mod kubernetes;
+mod memory;
 mod source;
 pub mod units;
 
 use std::time::Duration;
 
 pub use cgroup::{
-    Cgroup, CgroupId, CgroupInfo, Detail, MemoryBreakdown, Process, Processes, Role, Stuck,
-    TaskCount, Workload,
+    AT_LIMIT, Cgroup, CgroupId, CgroupInfo, Detail, Process, Processes, Role, Stuck, TaskCount,
+    Workload,
 };
 pub use counters::{Counter, Counters};
 pub use kubernetes::{Allocations, Cordon, Kubernetes, Pod, Pods, Rejection, ResourceTotals, Spec};
+pub use memory::{Memory, MemoryBreakdown, Paging};
 use minicbor::{Decode, Encode};
-pub use source::{Source, SourceState};
+pub use source::{Problem, Source, SourceState};
 
 use crate::sample::units::{Bytes, Threads, Uptime, WallTime};
 
@@ -61,41 +63,6 @@ pub struct Sample {
     /// Only with `--kubernetes`.
     #[n(21)]
     pub kubernetes: Option<Kubernetes>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-#[cbor(map)]
-pub struct Memory {
-    #[n(0)]
-    pub total: Bytes,
-    #[n(1)]
-    pub free: Bytes,
-    /// The part of free memory that the kernel keeps from user space.
-    #[n(2)]
-    pub reserve: Option<Bytes>,
-    /// Kernel caches that shrink on demand: slab, and the ZFS ARC.
-    #[n(3)]
-    pub shrinkable: Bytes,
-    #[n(4)]
-    pub swap_free: Bytes,
-    #[n(5)]
-    pub breakdown: MemoryBreakdown,
-}
-
-/// Node-wide totals since boot.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-#[cbor(map)]
-pub struct Paging {
-    /// Reclaimed because the node was short. Reclaim at a limit is not in it.
-    #[n(0)]
-    pub reclaimed: Option<Bytes>,
-    /// File pages read again soon after their eviction.
-    #[n(1)]
-    pub refaulted: Option<Bytes>,
-    #[n(2)]
-    pub swapped_in: Option<Bytes>,
-    #[n(3)]
-    pub oom_kills: Option<u64>,
 }
 
 /// Node-wide PSI totals since boot.

@@ -88,7 +88,7 @@ struct StuckStatus<'a> {
 struct Source<'a> {
     name: &'a str,
     up: bool,
-    problem: Option<&'a str>,
+    problem: Option<String>,
 }
 
 /// The reasons for a stall: the counter, its key in JSON, and its words in the log.
@@ -104,9 +104,9 @@ pub const STALLS: [(Counter, &str, &str); 7] = [
 
 pub fn render(snapshot: &Snapshot, age: Duration, listing: Listing) -> String {
     let sources = snapshot.node.sources.iter().map(|source| Source {
-        name: &source.name,
-        up: source.problem.is_none(),
-        problem: source.problem.as_deref(),
+        name: source.name.name(),
+        up: source.is_up(),
+        problem: source.problem.as_ref().map(ToString::to_string),
     });
     let status = Status {
         node: snapshot.node.node.as_deref(),

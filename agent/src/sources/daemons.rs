@@ -5,19 +5,24 @@ use std::{
     time::{Duration, Instant},
 };
 
+use procfs_core::process::Schedstat;
 use rustc_hash::FxHashMap;
 
 use super::{
-    census::{Census, Residents},
-    file::Folder,
+    file::Directory,
+    processes::{ProcessScanner, ProcessesByCgroup},
     threads::Thread,
 };
 
-const SEARCH_INTERVAL: Duration = Duration::from_secs(20);
+/// How often all processes are listed. A guess.
+const SCAN_INTERVAL: Duration = Duration::from_secs(20);
 
 /// Reading every daemon's threads is worth it only while the CPUs are contended,
-/// and for this long after. Otherwise only the first thread is read.
+/// and for this long after. Otherwise only the first thread is read. A guess.
 const CONTENTION_LASTS: Duration = Duration::from_secs(4);
+
+/// A thread that waits for a CPU for this share of the time shows contention. A guess.
+const CONTENDED_SHARE: f64 = 0.1;
 
 #[derive(Clone)]
 pub struct Daemon {
@@ -29,10 +34,10 @@ pub struct Daemon {
 }
 
 pub struct DaemonReader {
-    proc: Arc<Folder>,
-    census: Census,
+    proc: Arc<Directory>,
+    scanner: ProcessScanner,
     daemons: Vec<Daemon>,
-    searched_at: Option<Instant>,
+    scanned_at: Option<Instant>,
     contended_at: Option<Instant>,
     was_contended: bool,
     read_at: Instant,
@@ -41,13 +46,13 @@ pub struct DaemonReader {
 }
 
 impl DaemonReader {
-    pub fn new(proc: Arc<Folder>, controller: &'static str) -> Self {
+    pub fn new(proc: Arc<Directory>, controller: &'static str) -> Self {
         let (daemons, threads) = Default::default();
         Self {
-            census: Census::new(proc.clone(), controller),
+            scanner: ProcessScanner::new(proc.clone(), controller),
             proc,
             daemons,
-            searched_at: None,
+            scanned_at: None,
             contended_at: None,
             was_contended: false,
             read_at: Instant::now(),
@@ -55,12 +60,12 @@ impl DaemonReader {
         }
     }
 
-    /// Also returns who runs where, if it was time for a census.
-    pub fn read(&mut self, is_contended: bool) -> (Vec<Daemon>, Option<Residents>) {
+    /// Also returns each cgroup's processes, if it was time to list them.
+    pub fn read(&mut self, is_contended: bool) -> (Vec<Daemon>, Option<ProcessesByCgroup>) {
         let now = Instant::now();
-        let is_due = self.searched_at.is_none_or(|at| now - at >= SEARCH_INTERVAL);
-        let residents = is_due.then(|| self.search(now));
-        // One crowded moment is no contention.
+        let is_due = self.scanned_at.is_none_or(|at| now - at >= SCAN_INTERVAL);
+        let processes = is_due.then(|| self.scan(now));
+        // A long run queue in a single sample is common, so it takes two in a row.
         if std::mem::replace(&mut self.was_contended, is_contended) && is_contended {
             self.contended_at = Some(now);
         }
@@ -79,12 +84,12 @@ impl DaemonReader {
                 self.contended_at = Some(now);
             }
         }
-        (daemons, residents)
+        (daemons, processes)
     }
 
-    fn search(&mut self, now: Instant) -> Residents {
-        let residents = self.census.take();
-        let daemons = self.census.daemons().map(|(pid, identity)| Daemon {
+    fn scan(&mut self, now: Instant) -> ProcessesByCgroup {
+        let processes = self.scanner.scan();
+        let daemons = self.scanner.daemons().map(|(pid, identity)| Daemon {
             name: identity.name.to_string(),
             cgroup: identity.cgroup.clone(),
             run_delay: Duration::ZERO,
@@ -92,8 +97,8 @@ impl DaemonReader {
         });
         self.daemons = daemons.collect();
         self.daemons.sort_by_key(|daemon| daemon.pid);
-        self.searched_at = Some(now);
-        residents
+        self.scanned_at = Some(now);
+        processes
     }
 
     fn longest_delay(
@@ -103,25 +108,26 @@ impl DaemonReader {
         elapsed: Duration,
     ) -> Duration {
         let read = |thread: Thread| {
-            let schedstat = self.proc.text(thread.file("schedstat"))?;
-            let mut nanos = schedstat.split(' ').map_while(|word| word.parse().ok());
-            let (ran, delay) = (nanos.next()?, Duration::from_nanos(nanos.next()?));
+            let schedstat: Schedstat = self.proc.parse(thread.file("schedstat"))?;
+            let (ran, delay) =
+                (schedstat.sum_exec_runtime, Duration::from_nanos(schedstat.run_delay));
             let (ran_before, reported) = before.get(&thread.tid).copied().unwrap_or((ran, delay));
             let has_run = ran != ran_before;
-            let has_rested = !has_run && before.contains_key(&thread.tid);
-            Some(Reading { thread, ran, has_run, has_rested, delay, reported })
+            let has_not_run = !has_run && before.contains_key(&thread.tid);
+            Some(Reading { thread, ran, has_run, has_not_run, delay, reported })
         };
         let readings: Vec<_> = threads.into_iter().filter_map(read).collect();
         // While some threads run and none is kept waiting, the others are asleep.
-        let is_served = readings.iter().any(|it| it.has_run)
-            && !readings.iter().any(|it| is_notable(it.booked(), elapsed));
+        let others_are_asleep = readings.iter().any(|it| it.has_run)
+            && !readings.iter().any(|it| is_notable(it.new_delay(), elapsed));
         let mut longest = Duration::ZERO;
         for reading in readings {
-            let Reading { thread, ran, has_rested, delay, reported, .. } = reading;
-            // The kernel books a delay only when it ends, which in starvation takes long.
+            let Reading { thread, ran, has_not_run, delay, reported, .. } = reading;
+            // The kernel adds a wait to `run_delay` only when the thread gets a CPU. So a runnable
+            // thread that has not run since the last reading has waited all that time.
             let is_still_waiting =
-                has_rested && !is_served && thread.status_if(&self.proc, 'R').is_some();
-            let gain = if is_still_waiting { elapsed } else { reading.booked().min(elapsed) };
+                has_not_run && !others_are_asleep && thread.status_if(&self.proc, 'R').is_some();
+            let gain = if is_still_waiting { elapsed } else { reading.new_delay().min(elapsed) };
             self.threads.insert(thread.tid, (ran, (reported + gain).max(delay)));
             longest = longest.max(gain);
         }
@@ -134,17 +140,17 @@ struct Reading {
     thread: Thread,
     ran: u64,
     has_run: bool,
-    has_rested: bool,
+    has_not_run: bool,
     delay: Duration,
     reported: Duration,
 }
 
 impl Reading {
-    fn booked(&self) -> Duration {
+    fn new_delay(&self) -> Duration {
         self.delay.saturating_sub(self.reported)
     }
 }
 
 fn is_notable(delay: Duration, elapsed: Duration) -> bool {
-    delay > elapsed / 10
+    delay > elapsed.mul_f64(CONTENDED_SHARE)
 }

@@ -11,7 +11,7 @@ use procfs_core::DiskStat;
 
 use crate::sample::{Disk, Latency, Traffic, units::Bytes};
 
-/// A healthy disk, even a spinning one, answers sooner on average.
+/// A healthy disk, even a spinning one, answers sooner on average. A guess.
 const SLOW: Duration = Duration::from_millis(30);
 
 pub struct Disks {

@@ -16,20 +16,22 @@ use nix::{
         statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs},
     },
 };
+use procfs_core::FromRead;
 
 use crate::sample::units::Bytes;
 
-/// Far above zoneinfo or diskstats on the largest machines.
+/// Longer files are cut here. It is a guess, meant to be far above zoneinfo or diskstats on the
+/// largest machines.
 const LARGEST_FILE: Bytes = Bytes::mib(4);
 
 /// An open directory, so that each read walks only the rest of the path.
 #[derive(Debug)]
-pub struct Folder {
+pub struct Directory {
     path: PathBuf,
     fd: OwnedFd,
 }
 
-impl Folder {
+impl Directory {
     pub fn open(path: PathBuf) -> Result<Self> {
         let fd = open(&path, OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())
             .map_err(std::io::Error::from)
@@ -51,9 +53,14 @@ impl Folder {
         self.load(file).with_context(|| format!("cannot read {}", self.path.join(file).display()))
     }
 
-    /// For a file that may well be missing. It spares the making of an error.
+    /// For a file that may well be missing. It does not allocate an error message.
     pub fn text(&self, file: impl AsRef<Path>) -> Option<String> {
         self.load(file.as_ref()).ok()
+    }
+
+    /// A file in a format that procfs-core knows.
+    pub fn parse<T: FromRead>(&self, file: impl AsRef<Path>) -> Option<T> {
+        T::from_read(self.text(file)?.as_bytes()).ok()
     }
 
     /// Process names can hold half a character, so the text is decoded lossily.
@@ -63,12 +70,15 @@ impl Folder {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    pub fn keep(&self, file: &Path) -> Option<KeptFile> {
-        self.open_file(file).ok().map(KeptFile)
+    pub fn keep_open(&self, file: &Path) -> Option<OpenFile> {
+        self.open_file(file).ok().map(OpenFile)
     }
 
-    /// Only a cgroup filesystem writes a file anew for each read of a descriptor.
-    pub fn most_kept_files(&self) -> usize {
+    /// How many of this directory's files may be kept open and read again. A cgroup filesystem
+    /// generates the text on each read; elsewhere a descriptor may outlive a replaced file.
+    pub fn most_open_files(&self) -> usize {
+        /// Descriptors left for sockets and other files. The agent was measured to hold 46, and
+        /// serves up to 64 connections.
         const FOR_OTHER_USES: u64 = 256;
         let kind = fstatfs(&self.fd).map(|filesystem| filesystem.filesystem_type());
         match (kind, getrlimit(Resource::RLIMIT_NOFILE)) {
@@ -90,9 +100,9 @@ impl Folder {
 }
 
 /// An open file that holds one number.
-pub struct KeptFile(File);
+pub struct OpenFile(File);
 
-impl KeptFile {
+impl OpenFile {
     pub fn number(&self) -> Option<u64> {
         let mut buffer = [0; 32];
         let length = self.0.read_at(&mut buffer, 0).ok()?;
@@ -109,7 +119,10 @@ pub fn fields(text: &str) -> impl Iterator<Item = (&str, u64)> {
 }
 
 /// The values of the given keys, in one pass.
-pub fn pick<const N: usize>(text: &str, keys: [&str; N]) -> [Option<u64>; N] {
+///
+/// procfs-core's `Meminfo`, `VmStat` and `Status` are not used for such files: each rejects the
+/// whole file for one missing or malformed line, and allocates a string for every line.
+pub fn values_of<const N: usize>(text: &str, keys: [&str; N]) -> [Option<u64>; N] {
     let mut values = [None; N];
     for (key, value) in fields(text) {
         if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
@@ -120,6 +133,5 @@ pub fn pick<const N: usize>(text: &str, keys: [&str; N]) -> [Option<u64>; N] {
 }
 
 pub fn pages(count: u64) -> Bytes {
-    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
-    Bytes(count.saturating_mul(size.ok().flatten().unwrap_or(4096) as u64))
+    Bytes(count.saturating_mul(rustix::param::page_size() as u64))
 }

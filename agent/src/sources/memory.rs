@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::{
-    file::{Folder, fields, pages, pick},
+    file::{Directory, fields, pages, values_of},
     zram,
 };
 use crate::sample::{
@@ -36,7 +36,7 @@ impl MemoryReader {
         Self { sys_block: host_root.join("sys/block"), zones, zones_due }
     }
 
-    pub fn read(&mut self, proc: &Folder, now: Uptime) -> Result<Memory> {
+    pub fn read(&mut self, proc: &Directory, now: Uptime) -> Result<Memory> {
         if now >= self.zones_due {
             let text = proc.text("zoneinfo").unwrap_or_default();
             let listed =
@@ -60,16 +60,16 @@ impl MemoryReader {
 
 fn meminfo(text: &str, arc: Bytes) -> Option<Memory> {
     let required = ["MemTotal", "MemFree", "Active(file)", "Inactive(file)"];
-    let [total, free, active, inactive] = pick(text, required).map(|kib| kib.map(Bytes::kib));
+    let [total, free, active, inactive] = values_of(text, required).map(|kib| kib.map(Bytes::kib));
     let (total, free, active, inactive) = (total?, free?, active?, inactive?);
     // A kernel leaves these out when it is built without the feature.
     let optional =
         ["AnonPages", "Shmem", "Mapped", "SReclaimable", "SwapTotal", "SwapFree", "SwapCached"];
     let [anon, shmem, mapped, slab, swap_total, swap_free, swap_cached] =
-        pick(text, optional).map(|kib| Bytes::kib(kib.unwrap_or(0)));
+        values_of(text, optional).map(|kib| Bytes::kib(kib.unwrap_or(0)));
 
     let cache = active + inactive;
-    let dirty = pick(text, ["Dirty", "Writeback"]).into_iter().flatten().map(Bytes::kib).sum();
+    let dirty = values_of(text, ["Dirty", "Writeback"]).into_iter().flatten().map(Bytes::kib).sum();
     let shrinkable = slab + arc;
     // By subtraction, because drivers and huge pages take memory that no line shows.
     let pinned = total - free - cache - shrinkable;
@@ -101,7 +101,7 @@ fn reserve(zoneinfo: &str) -> Option<Bytes> {
     let zones = zoneinfo.split("Node ").filter_map(|zone| {
         // The per-CPU lists that follow have a `high` of their own.
         let zone = zone.split("pagesets").next()?;
-        let [high, boost, managed] = pick(zone, ["high", "boost", "managed"]);
+        let [high, boost, managed] = values_of(zone, ["high", "boost", "managed"]);
         let protection = zone
             .split_once("protection: (")
             .and_then(|(_, rest)| rest.split(')').next())

@@ -1,22 +1,24 @@
 //! Reads the kernel and makes a [`Sample`] of it. Each source can fail alone.
 
-mod census;
 mod cgroups;
 mod daemons;
 mod disks;
 mod ebpf;
 mod file;
 pub(crate) mod kubernetes;
+mod long_wait;
 mod memory;
 mod names;
 mod paging;
 mod pressure;
+mod processes;
 mod stalls;
 mod stuck;
 mod symbols;
 mod tasks;
 mod threads;
 mod worker;
+mod worker_pool;
 mod zram;
 
 use std::{
@@ -25,21 +27,27 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result, anyhow};
-use census::Residents;
+use anyhow::{Context, Result};
 use cgroups::{Cgroups, Conditions, Hierarchy, Owner};
 use daemons::{Daemon, DaemonReader};
 use disks::Disks;
 use ebpf::Probes;
-use file::Folder;
-pub(crate) use file::pick;
+use file::Directory;
 use memory::MemoryReader;
 use paging::PagingReader;
+use processes::ProcessesByCgroup;
 use stalls::Stalls;
 use tasks::TaskReader;
 use worker::Worker;
 
-use crate::sample::{Paging, Sample, SourceState, units::Uptime};
+use crate::sample::{
+    Paging, Problem, Sample, Source, SourceState,
+    units::{Bytes, Uptime},
+};
+
+/// When a daemon has waited this long for a CPU within one tick, every cgroup's CPU time is read to
+/// find the cause. A guess.
+const NOTABLE_RUN_DELAY: Duration = Duration::from_millis(300);
 
 /// What tells one boot of the node from the next.
 pub fn boot_id(host_root: &Path) -> Option<String> {
@@ -50,47 +58,48 @@ pub fn boot_id(host_root: &Path) -> Option<String> {
 /// The host's filesystems, and the probes if they attach. Opening it starts no thread.
 pub struct Host {
     root: std::path::PathBuf,
-    proc: Arc<Folder>,
-    hierarchy: Result<Arc<Hierarchy>>,
-    probes: Result<Probes>,
+    proc: Arc<Directory>,
+    hierarchy: Result<Arc<Hierarchy>, Problem>,
+    probes: Result<Probes, Problem>,
 }
 
 impl Host {
     pub fn open(root: &Path, use_ebpf: bool) -> Result<Self> {
-        let proc = Folder::open(root.join("proc"))
+        let proc = Directory::open(root.join("proc"))
             .and_then(|proc| proc.read("meminfo").map(|_| Arc::new(proc)))
             .with_context(|| format!("--host-root {root:?} must hold the host's proc and sys"))?;
         let hierarchy = Hierarchy::find(root).map(Arc::new);
         let probes = match use_ebpf {
-            true => Probes::attach(hierarchy.as_ref().is_ok_and(|hierarchy| hierarchy.is_v1)),
-            false => Err(anyhow!("--no-ebpf turns the probes off")),
+            true => Probes::attach(hierarchy.as_ref().is_ok_and(|hierarchy| hierarchy.is_v1))
+                .map_err(Problem::from),
+            false => Err(Problem::new("--no-ebpf turns the probes off")),
         };
         Ok(Self { root: root.to_owned(), proc, hierarchy, probes })
     }
 
-    /// True without probes too.
+    /// Whether the probes' maps can be read with the present capabilities. True without probes.
     pub fn can_read_maps(&self) -> bool {
         self.probes.as_ref().map_or(true, |probes| probes.dropped_updates().is_ok())
     }
 }
 
 pub struct Sources {
-    proc: Arc<Folder>,
+    proc: Arc<Directory>,
     memory: MemoryReader,
     paging: PagingReader,
     cgroups: Cgroups,
-    cgroups_problem: Option<String>,
+    cgroups_problem: Option<Problem>,
     disks: Disks,
     stalls: Stalls,
     tasks: TaskReader,
-    daemon_reader: Worker<bool, (Vec<Daemon>, Option<Residents>)>,
+    daemon_reader: Worker<bool, (Vec<Daemon>, Option<ProcessesByCgroup>)>,
     daemons: Vec<Daemon>,
     last_paging: Paging,
 }
 
 impl Sources {
     pub fn start(host: Host) -> Result<Self> {
-        let cgroups_problem = host.hierarchy.as_ref().err().map(|error| format!("{error:#}"));
+        let cgroups_problem = host.hierarchy.as_ref().err().cloned();
         let hierarchy = host.hierarchy.ok();
         let stalls = Stalls::new(host.proc.clone(), hierarchy.clone(), host.probes)?;
         let mut daemons = DaemonReader::new(
@@ -114,64 +123,67 @@ impl Sources {
         })
     }
 
-    pub fn sample(&mut self, at: Uptime) -> Sample {
+    /// `headroom` is the spare memory of the pool that is nearest to full, as of the last sample.
+    /// The more there is, the less often cgroups are read.
+    pub fn sample(&mut self, at: Uptime, headroom: Option<Bytes>) -> Sample {
         let mut states = States::default();
-        let memory = states.note("memory", self.memory.read(&self.proc, at));
-        let vmstat = states.note("paging", self.proc.read("vmstat"));
+        let memory = states.note(Source::Memory, self.memory.read(&self.proc, at));
+        let vmstat = states.note(Source::Paging, self.proc.read("vmstat"));
         let paging = vmstat.map(|text| self.paging.read(&text)).unwrap_or_default();
-        let pressure = states.note("psi", pressure::read(&self.proc)).unwrap_or_default();
-        let tasks = states.note("tasks", self.tasks.read(&self.proc, at));
+        let pressure = states.note(Source::Psi, pressure::read(&self.proc)).unwrap_or_default();
+        let tasks = states.note(Source::Tasks, self.tasks.read(&self.proc, at));
         let before = std::mem::replace(&mut self.last_paging, paging);
         let reclaiming = paging.reclaimed != before.reclaimed;
 
-        // Stalls come first, so that the tree and the disks hold all who had one.
+        // Stalls are measured first, so that every cgroup and disk that they name is known by the
+        // time that they are charged.
         let measured = self.stalls.measure(
             reclaiming || self.disks.is_slow || self.tasks.load_is_rising,
             &self.daemons,
             at,
         );
         let dropped_updates = measured.dropped_updates();
-        let mut residents = None;
+        let mut processes = None;
         if let Some(answer) = self.daemon_reader.call(|| Some(self.tasks.is_contended)) {
-            (self.daemons, residents) = answer;
+            (self.daemons, processes) = answer;
         }
-        let homes = self.daemons.iter().map(|daemon| &daemon.cgroup);
-        let homes =
-            homes.chain(residents.iter().flat_map(Residents::keys)).cloned().map(Owner::Path);
+        let paths = self.daemons.iter().map(|daemon| &daemon.cgroup);
+        let paths = paths
+            .chain(processes.iter().flat_map(ProcessesByCgroup::keys))
+            .cloned()
+            .map(Owner::Path);
         self.cgroups.refresh(
-            measured.owners(&self.cgroups).into_iter().chain(homes),
-            memory,
+            measured.owners(&self.cgroups).into_iter().chain(paths),
+            headroom,
             paging.oom_kills,
             at,
         );
-        self.disks.update(&states.note("disks", self.proc.read("diskstats")).unwrap_or_default());
+        self.disks
+            .update(&states.note(Source::Disks, self.proc.read("diskstats")).unwrap_or_default());
         let mut still_waiting =
             self.stalls.charge(measured, &mut self.cgroups, &mut self.disks, at);
-        let daemons_wait =
-            self.daemons.iter().any(|daemon| daemon.run_delay >= Duration::from_millis(300));
-        self.cgroups.house(&mut self.daemons, at);
-        if let Some(residents) = residents {
-            self.cgroups.lodge(residents, at);
+        let daemons_wait = self.daemons.iter().any(|daemon| daemon.run_delay >= NOTABLE_RUN_DELAY);
+        self.cgroups.mark_daemons(&mut self.daemons, at);
+        if let Some(processes) = processes {
+            self.cgroups.set_processes(processes, at);
         }
         let tasks = tasks.map(|tasks| self.cgroups.count_tasks(tasks));
         self.cgroups.read_details(Conditions {
             now: at,
             memory: memory.unwrap_or_default(),
+            headroom,
             reclaiming,
             is_contended: daemons_wait || self.disks.is_slow,
         });
         let mut cgroups = self.cgroups.list();
         cgroups.iter_mut().for_each(|cgroup| still_waiting.fill_in(cgroup));
 
-        states.note(
-            "cgroups",
-            self.cgroups_problem.clone().map_or(Ok(()), |problem| Err(anyhow!(problem))),
-        );
-        states.note("cgroup_stats", self.cgroups.check_details());
-        states.note("names", self.cgroups.check_names());
-        states.note("ebpf", self.stalls.check_probes());
-        states.note("threads", self.stalls.check_sweep());
-        states.note("daemons", self.daemon_reader.check());
+        states.note(Source::Cgroups, self.cgroups_problem.clone().map_or(Ok(()), Err));
+        states.note(Source::CgroupStats, self.cgroups.check_details());
+        states.note(Source::Names, self.cgroups.check_names());
+        states.note(Source::Ebpf, self.stalls.check_probes());
+        states.note(Source::Threads, self.stalls.check_sweep());
+        states.note(Source::Daemons, self.daemon_reader.check());
         Sample {
             at,
             wall: SystemTime::now().into(),
@@ -194,9 +206,9 @@ impl Sources {
 struct States(Vec<SourceState>);
 
 impl States {
-    fn note<T>(&mut self, name: &str, result: Result<T>) -> Option<T> {
-        let problem = result.as_ref().err().map(|error| format!("{error:#}"));
-        self.0.push(SourceState { name: name.to_owned(), problem });
+    fn note<T>(&mut self, name: Source, result: Result<T, impl Into<Problem>>) -> Option<T> {
+        let result = result.map_err(Into::into);
+        self.0.push(SourceState { name, problem: result.as_ref().err().cloned() });
         result.ok()
     }
 }

@@ -12,12 +12,17 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
+use crate::sample::Problem;
+
 /// A link's name is cut at 251 characters. A shorter rest of the id than this
-/// could as well match the pod's sandbox.
+/// could as well match the pod's sandbox: four hex digits do so once in 65,536 pods.
 const SHORTEST_ID: usize = 4;
+
+/// File times are coarse, so a second change within this time may leave a directory's as it is.
+/// It is twice the one second that the coarsest Linux filesystems resolve.
+const MTIME_RESOLUTION: Duration = Duration::from_secs(2);
 
 /// Pods by their UID.
 pub type Names = FxHashMap<String, PodNames>;
@@ -48,10 +53,12 @@ impl NameReader {
     }
 
     /// The names, or `None` if no link has changed since the last call.
-    pub fn read(&mut self) -> Result<Option<Names>> {
-        self.scan().with_context(|| {
+    pub fn read(&mut self) -> Result<Option<Names>, Problem> {
+        self.scan().map_err(|error| {
             let links = self.links.display();
-            format!("pods are shown by their cgroup path; mount the host's /var/log/containers at {links}")
+            Problem::new("pods are shown by their cgroup path")
+                .with_fix(format!("mount the host's /var/log/containers at {links}"))
+                .with_error(error)
         })
     }
 
@@ -66,8 +73,7 @@ impl NameReader {
                 add(&mut names, &entry.file_name().to_string_lossy(), &target.to_string_lossy());
             }
         }
-        // File times are coarse, so a change right now may not move this one.
-        let fresh = version.elapsed().is_ok_and(|age| age < Duration::from_secs(2));
+        let fresh = version.elapsed().is_ok_and(|age| age < MTIME_RESOLUTION);
         self.read_version = (!fresh).then_some(version);
         Ok(Some(names))
     }

@@ -9,6 +9,7 @@ pub struct PagingReader {
     last: Option<(Bytes, u64)>,
     /// A pass that started before the last reading may count its pages after it.
     had_started: bool,
+    /// The part of direct reclaim that was at a cgroup's limit.
     at_limits: Bytes,
 }
 
@@ -35,14 +36,14 @@ impl PagingReader {
             *total.get_or_insert_default() += pages(value);
         }
         if let Some(direct) = direct {
-            starts.inspect(|&starts| self.set_limits_apart(direct, starts));
+            starts.inspect(|&starts| self.exclude_reclaim_at_limits(direct, starts));
             *paging.reclaimed.get_or_insert_default() += direct - self.at_limits;
         }
         paging
     }
 
     /// On 7.3, `pgsteal_direct` includes reclaim at a cgroup's limit. `allocstall` never does.
-    fn set_limits_apart(&mut self, direct: Bytes, starts: u64) {
+    fn exclude_reclaim_at_limits(&mut self, direct: Bytes, starts: u64) {
         let (before, starts_before) = self.last.replace((direct, starts)).unwrap_or_default();
         let has_started = starts != starts_before;
         if !std::mem::replace(&mut self.had_started, has_started) && !has_started {

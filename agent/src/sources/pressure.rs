@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use procfs_core::parse_pressure_record;
 
-use super::file::Folder;
-use crate::sample::{Pressure, Stalled};
+use super::file::Directory;
+use crate::sample::{Pressure, Problem, Stalled};
 
-pub fn read(proc: &Folder) -> Result<Pressure> {
-    let memory = proc.read("pressure/memory").context(
-        "no PSI, so stalls are measured in less detail; boot Linux 4.20 or later with psi=1",
-    )?;
+pub fn read(proc: &Directory) -> Result<Pressure, Problem> {
+    let memory = proc.read("pressure/memory").map_err(|error| {
+        Problem::new("no PSI, so stalls are measured in less detail")
+            .with_fix("boot Linux 4.20 or later with psi=1")
+            .with_error(error)
+    })?;
     let optional = |file| proc.text(file).map(|text| parse(&text)).unwrap_or_default();
     Ok(Pressure {
         memory: parse(&memory),
@@ -19,12 +21,13 @@ pub fn read(proc: &Folder) -> Result<Pressure> {
     })
 }
 
+/// Line by line, because old kernels have no `full` line for the CPU.
 pub fn parse(text: &str) -> Stalled {
     let total = |kind| {
         let line = text.lines().find(|line| line.starts_with(kind))?;
-        Some(Duration::from_micros(line.split_once(" total=")?.1.parse().ok()?))
+        Some(Duration::from_micros(parse_pressure_record(line).ok()?.total))
     };
-    Stalled { some: total("some"), full: total("full") }
+    Stalled { some: total("some "), full: total("full ") }
 }
 
 #[cfg(test)]

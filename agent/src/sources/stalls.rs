@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 use foreshock_ebpf::{Account, Measure};
 use rustc_hash::FxHashMap;
 
@@ -12,30 +12,32 @@ use super::{
     daemons::Daemon,
     disks::Disks,
     ebpf::{Probes, Reading},
-    file::Folder,
-    stuck::{LONG_WAIT, LongWait, StuckThreads},
+    file::Directory,
+    long_wait::{LONG_WAIT, LongWait},
+    stuck::StuckThreads,
     threads::{Blocked, Job, Sweep, hides_threads, shows_host_pids},
     worker::Worker,
 };
-use crate::sample::{Cgroup, CgroupId, Counter, Counters, Stuck, units::Uptime};
+use crate::sample::{Cgroup, CgroupId, Counter, Counters, Problem, Stuck, units::Uptime};
 
-/// What the sweep may spend on a tick, on a calm node and on one that shows stalls.
+/// What reading threads' states from procfs may take of a tick, on a calm node and on one that
+/// shows stalls. The first is a fifth of the agent's budget of 0.5% of a core; the second is a guess.
 const CALM_SWEEP: Duration = Duration::from_millis(1);
 const ALERT_SWEEP: Duration = Duration::from_millis(20);
 
-/// A thread seen in D state is charged the time since the last look, up to this.
-const LONGEST_LOOK: Duration = Duration::from_secs(3);
+/// A thread seen in D state is charged the time since the last sweep, up to this. A guess.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Stalls {
-    proc: Arc<Folder>,
+    proc: Arc<Directory>,
     probes: Option<Probes>,
-    probes_problem: Option<String>,
+    probes_problem: Option<Problem>,
     sweep: Worker<Job, Vec<Blocked>>,
     hides_threads: bool,
     stuck: StuckThreads,
     /// With probes, one whole sweep finds the threads that were blocked before them.
     wants_sweep: bool,
-    last_look: Option<Uptime>,
+    last_sweep: Option<Uptime>,
     saw_blocked: bool,
 }
 
@@ -44,7 +46,7 @@ pub struct Measured {
     probes: Option<Reading>,
     blocked: Vec<Blocked>,
     /// The time that each of `blocked` stands for.
-    look: Duration,
+    interval: Duration,
 }
 
 /// What had not ended at the time of measuring, by cgroup.
@@ -67,14 +69,15 @@ impl StillWaiting {
 
 impl Stalls {
     pub fn new(
-        proc: Arc<Folder>,
+        proc: Arc<Directory>,
         hierarchy: Option<Arc<Hierarchy>>,
-        mut probes: Result<Probes>,
+        mut probes: Result<Probes, Problem>,
     ) -> Result<Self> {
         let symbols = probes.as_mut().ok().and_then(|probes| probes.symbols.take());
         let mut sweep = Sweep::new(proc.clone(), hierarchy);
-        let probes_problem = probes.as_ref().err().map(|error| {
-            format!("D state is sampled from procfs, and reclaim time and block requests are not measured: {error:#}")
+        let probes_problem = probes.as_ref().err().map(|problem| Problem {
+            cause: format!("D state is sampled from procfs, and reclaim time and block requests are not measured: {}", problem.cause),
+            ..problem.clone()
         });
         Ok(Self {
             hides_threads: hides_threads(&proc),
@@ -85,7 +88,7 @@ impl Stalls {
             probes_problem,
             sweep: Worker::spawn("threads", move |job| sweep.run(job))?,
 
-            last_look: None,
+            last_sweep: None,
             saw_blocked: false,
         })
     }
@@ -124,20 +127,21 @@ impl Stalls {
         };
         let daemons =
             daemons.iter().filter(|_| budget == ALERT_SWEEP).map(|daemon| daemon.pid).collect();
-        let (mut blocked, mut look) = (Vec::new(), Duration::ZERO);
+        let (mut blocked, mut interval) = (Vec::new(), Duration::ZERO);
         if let Some(answer) =
             self.sweep.call(|| self.wants_sweep.then_some(Job { budget, daemons }))
         {
             self.wants_sweep = self.probes.is_none();
             blocked = answer;
-            look = now.since(self.last_look.replace(now).unwrap_or(now)).min(LONGEST_LOOK);
+            interval = now.since(self.last_sweep.replace(now).unwrap_or(now)).min(LONGEST_INTERVAL);
             self.saw_blocked = !blocked.is_empty();
         }
         let probes = self.probes.as_mut().map(Probes::read).and_then(|reading| {
-            self.probes_problem = reading.as_ref().err().map(|error| format!("{error:#}"));
+            let reading = reading.map_err(Problem::from);
+            self.probes_problem = reading.as_ref().err().cloned();
             reading.ok()
         });
-        Measured { probes, blocked, look }
+        Measured { probes, blocked, interval }
     }
 
     /// Charges what was measured to cgroups and disks.
@@ -152,10 +156,11 @@ impl Stalls {
         for Blocked { thread, cgroup, is_kernel, waited } in measured.blocked {
             let cgroup = cgroups.resolve(&Owner::Path(cgroup), now);
             if let Some(probes) = &mut self.probes {
-                probes.adopt(thread.tid, cgroup, is_kernel, || thread.is_in_d_state(&self.proc));
+                probes
+                    .open_wait(thread.tid, cgroup, is_kernel, || thread.is_in_d_state(&self.proc));
                 continue;
             }
-            cgroups.charge(cgroup, Counter::WaitUnknown, measured.look.as_micros() as u64);
+            cgroups.charge(cgroup, Counter::WaitUnknown, measured.interval.as_micros() as u64);
             if waited >= LONG_WAIT && !is_kernel {
                 long_waits.push(LongWait { tid: thread.tid, cgroup, age: waited });
             }
@@ -170,16 +175,16 @@ impl Stalls {
         StillWaiting { oldest_requests, stuck }
     }
 
-    pub fn check_probes(&self) -> Result<()> {
-        self.probes_problem.clone().map_or(Ok(()), |problem| Err(anyhow!(problem)))
+    pub fn check_probes(&self) -> Result<(), Problem> {
+        self.probes_problem.clone().map_or(Ok(()), Err)
     }
 
-    pub fn check_sweep(&self) -> Result<()> {
-        ensure!(
-            !self.hides_threads,
-            "{} does not show all of the node's threads; run as root with the host's proc under --host-root",
-            self.proc.path().display()
-        );
+    pub fn check_sweep(&self) -> Result<(), Problem> {
+        if self.hides_threads {
+            let proc = self.proc.path().display();
+            return Err(Problem::new(format!("{proc} does not show all of the node's threads"))
+                .with_fix("run as root with the host's proc under --host-root"));
+        }
         self.sweep.check()
     }
 }

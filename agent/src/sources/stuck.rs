@@ -1,29 +1,25 @@
 //! Sums up the waits that have gone on for seconds, and finds where they wait.
 
-use std::{fs::File, sync::Arc, time::Duration};
+use std::{fs::File, sync::Arc};
 
 use anyhow::Result;
 use foreshock_ebpf::Stack;
 use rustc_hash::FxHashMap;
 
-use super::{file::Folder, symbols::Symbols, threads::shows_host_pids, worker::Worker};
+use super::{
+    file::Directory, long_wait::LongWait, symbols::Symbols, threads::shows_host_pids,
+    worker::Worker,
+};
 use crate::sample::{CgroupId, Stuck, units::Threads};
 
-/// A shorter wait is ordinary.
-pub const LONG_WAIT: Duration = Duration::from_secs(5);
-
-/// How many sites are looked up in a tick.
+/// For how many threads a tick the kernel function that they wait in is looked up. A guess.
 const LOOKUPS: usize = 64;
 
-/// Not every wait has a known site, so this many of a cgroup's oldest are tried.
+/// That function cannot be told for every thread, so this many of a cgroup's longest waiting
+/// threads are tried. A guess.
 const TRIES: u64 = 4;
 
-pub struct LongWait {
-    pub tid: u32,
-    pub cgroup: CgroupId,
-    pub age: Duration,
-}
-
+/// The kernel function that a thread waits in, and the thread's name.
 struct Place {
     site: Option<String>,
     process: Option<String>,
@@ -39,7 +35,7 @@ pub struct StuckThreads {
 }
 
 impl StuckThreads {
-    pub fn new(proc: Arc<Folder>, ids_from_probes: bool, symbols: Option<File>) -> Result<Self> {
+    pub fn new(proc: Arc<Directory>, ids_from_probes: bool, symbols: Option<File>) -> Result<Self> {
         let same_ids = !ids_from_probes || shows_host_pids(&proc);
         let mut symbols = symbols.map(Symbols::new);
         let worker = Worker::spawn("wait-sites", move |(tids, stacks): Lookup| {

@@ -9,8 +9,8 @@ use std::{
 
 use foreshock_ebpf::Stack;
 
-/// Past this many addresses, all are looked up anew.
-const REMEMBERED: usize = 1024;
+/// The cache of resolved addresses is cleared when it holds more than this. A guess.
+const MOST_CACHED: usize = 1024;
 
 /// The kernel's table has megabytes, so only what was asked for is kept.
 pub struct Symbols<Table = File> {
@@ -68,7 +68,7 @@ impl<Table: Read + Seek> Symbols<Table> {
                 *next = (start, name.to_owned());
             }
         }
-        if self.names.len() > REMEMBERED {
+        if self.names.len() > MOST_CACHED {
             self.names.clear();
         }
         // An address with no symbol since the one before is in the same function.

@@ -1,22 +1,23 @@
-//! How many threads the node has and may have, and how they get on with its CPUs.
+//! How many threads the node has and may have, and how busy its CPUs are.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use procfs_core::{FromRead, LoadAverage};
 
-use super::file::Folder;
+use super::file::Directory;
 use crate::sample::{
     Tasks,
     units::{Threads, Uptime},
 };
 
-/// `/proc/stat` sums every interrupt over every CPU, which is slow on a large node.
+/// `/proc/stat` sums every interrupt over every CPU, which is slow on a large node. The interval
+/// is a guess.
 const STAT_INTERVAL: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub struct TaskReader {
-    /// When `/proc/stat` was read, and its first eight sums.
+    /// When `/proc/stat` was read, and the times of its `cpu` line from user to steal.
     ticks: Option<(Uptime, Vec<u64>)>,
     pub busy_cpus: Option<f32>,
     cpus: usize,
@@ -30,7 +31,7 @@ pub struct TaskReader {
 }
 
 impl TaskReader {
-    pub fn read(&mut self, proc: &Folder, now: Uptime) -> Result<Tasks> {
+    pub fn read(&mut self, proc: &Directory, now: Uptime) -> Result<Tasks> {
         if self.ticks.as_ref().is_none_or(|(at, _)| now.since(*at) >= STAT_INTERVAL) {
             self.read_stat(&proc.text("stat").unwrap_or_default(), now);
             let limits = ["sys/kernel/pid_max", "sys/kernel/threads-max"];
@@ -44,6 +45,8 @@ impl TaskReader {
         Ok(Tasks { threads: Threads(load.max.into()), limit: self.limit })
     }
 
+    /// procfs-core's `KernelStats` rejects the file unless it also has `ctxt`, `btime` and
+    /// `processes`, and its parser for one `cpu` line is private.
     fn read_stat(&mut self, stat: &str, now: Uptime) {
         let mut lines = stat.lines().take_while(|line| line.starts_with("cpu"));
         // Guest time, which follows steal, is part of user time.

@@ -12,19 +12,25 @@ use std::{
     time::{Duration, Instant},
 };
 
+use procfs_core::{ProcessCGroup, ProcessCGroups};
+
 use super::{
     cgroups::Hierarchy,
-    file::{Folder, pick},
+    file::{Directory, values_of},
 };
 
-/// How long a thread stays watched after it was last seen in D state.
+/// How long a thread stays watched after it was last seen in D state. A guess.
 const WATCH: Duration = Duration::from_secs(30);
 
-/// Enough for some thousands of threads, and well within a tick.
+/// What reading the watched threads may take of a tick. A guess, meant for some thousands.
 const WATCHED_BUDGET: Duration = Duration::from_millis(50);
 
-/// The sweep reads this many threads a tick, however slow the machine is.
+/// The sweep reads this many threads a tick, however slow the machine is. A guess.
 const LEAST_THREADS: usize = 64;
+
+/// Only this many of a daemon's threads are read, so that one that leaks threads costs no more.
+/// A guess.
+const MOST_DAEMON_THREADS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Thread {
@@ -33,12 +39,12 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn is_in_d_state(self, proc: &Folder) -> bool {
+    pub fn is_in_d_state(self, proc: &Directory) -> bool {
         self.status_if(proc, 'D').is_some()
     }
 
     /// Its status, if it is in the given state.
-    pub fn status_if(self, proc: &Folder, state: char) -> Option<String> {
+    pub fn status_if(self, proc: &Directory, state: char) -> Option<String> {
         // The name comes first, but the kernel escapes any newline in it.
         let status = proc.text(self.file("status"))?;
         status.split_once("\nState:\t")?.1.starts_with(state).then_some(status)
@@ -48,13 +54,13 @@ impl Thread {
         Self { pid, tid: pid }
     }
 
-    pub fn of(proc: &Folder, pid: u32) -> impl Iterator<Item = Self> + use<> {
+    pub fn of(proc: &Directory, pid: u32) -> impl Iterator<Item = Self> + use<> {
         numbered(&proc.path().join(format!("{pid}/task"))).map(move |tid| Self { pid, tid })
     }
 
-    /// The oldest stand for a daemon, so that one that leaks threads costs no more.
-    pub fn of_daemon(proc: &Folder, pid: u32) -> Vec<Self> {
-        Self::of(proc, pid).take(256).collect()
+    /// A daemon's oldest threads.
+    pub fn of_daemon(proc: &Directory, pid: u32) -> Vec<Self> {
+        Self::of(proc, pid).take(MOST_DAEMON_THREADS).collect()
     }
 
     pub fn file(self, name: &str) -> String {
@@ -80,7 +86,7 @@ pub struct Job {
 }
 
 pub struct Sweep {
-    proc: Arc<Folder>,
+    proc: Arc<Directory>,
     hierarchy: Option<Arc<Hierarchy>>,
     processes: Vec<u32>,
     threads: Vec<Thread>,
@@ -91,14 +97,14 @@ struct Watched {
     checked: Instant,
     blocked: Option<Blocked>,
     last_blocked: Instant,
-    /// How often it had gone to sleep, and since when that count has stood.
+    /// Its count of voluntary context switches, and when that last changed.
     sleeps: (Option<u64>, Instant),
     cgroup: Arc<str>,
     freezer: Option<String>,
 }
 
 impl Sweep {
-    pub fn new(proc: Arc<Folder>, hierarchy: Option<Arc<Hierarchy>>) -> Self {
+    pub fn new(proc: Arc<Directory>, hierarchy: Option<Arc<Hierarchy>>) -> Self {
         Self {
             proc,
             hierarchy,
@@ -164,10 +170,11 @@ impl Sweep {
 
     fn look_at(&mut self, thread: Thread) -> Option<Blocked> {
         let status = thread.status_if(&self.proc, 'D')?;
-        let [sleeps, size] = pick(&status, ["voluntary_ctxt_switches", "VmSize"]);
+        let [sleeps, size] = values_of(&status, ["voluntary_ctxt_switches", "VmSize"]);
         let hierarchy = self.hierarchy.as_deref();
         let watched = self.watched.entry(thread).or_insert_with(|| {
-            let membership = self.proc.text(thread.file("cgroup")).unwrap_or_default();
+            let membership =
+                self.proc.parse(thread.file("cgroup")).unwrap_or(ProcessCGroups(Vec::new()));
             let controller = hierarchy.map_or("", Hierarchy::controller);
             Watched {
                 checked: Instant::now(),
@@ -196,12 +203,12 @@ impl Sweep {
 
 /// Whether procfs numbers threads as the probes do. Only the first PID namespace
 /// shows kernel threads.
-pub fn shows_host_pids(proc: &Folder) -> bool {
+pub fn shows_host_pids(proc: &Directory) -> bool {
     proc.read("2/status").is_ok_and(|status| status.starts_with("Name:\tkthreadd\n"))
 }
 
 /// Whether procfs hides threads: a container's does, and so does `hidepid`.
-pub fn hides_threads(proc: &Folder) -> bool {
+pub fn hides_threads(proc: &Directory) -> bool {
     proc.stat("1".as_ref()).is_err()
         || (proc.stat("self".as_ref()).is_ok() && !shows_host_pids(proc))
 }
@@ -211,12 +218,13 @@ pub fn numbered(folder: &Path) -> impl Iterator<Item = u32> + use<> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-/// Lines are `id:controllers:path`. The v2 tree lists no controller.
-pub fn path_under<'a>(membership: &'a str, controller: &str) -> Option<&'a str> {
-    membership.lines().find_map(|line| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        controllers.split(',').any(|name| name == controller).then_some(path)
-    })
+/// A process's cgroup in the hierarchy of `controller`. The empty name means the v2 tree.
+pub fn path_under<'a>(membership: &'a ProcessCGroups, controller: &str) -> Option<&'a str> {
+    let is_wanted = |cgroup: &&ProcessCGroup| match controller {
+        "" => cgroup.controllers.is_empty(),
+        _ => cgroup.controllers.iter().any(|name| name == controller),
+    };
+    membership.0.iter().find(is_wanted).map(|cgroup| cgroup.pathname.as_str())
 }
 
 #[cfg(test)]
@@ -225,7 +233,8 @@ mod tests {
 
     #[test]
     fn membership_is_found_for_either_version() {
-        let membership = "4:cpu,memory:/a:b\n1:name=systemd:/c\n0::/d\n";
+        let text = "4:cpu,memory:/a:b\n1:name=systemd:/c\n0::/d\n";
+        let membership = &procfs_core::FromRead::from_read(text.as_bytes()).unwrap();
         assert_eq!(path_under(membership, "memory"), Some("/a:b"));
         assert_eq!(path_under(membership, ""), Some("/d"));
         assert_eq!(path_under(membership, "freezer"), None);

@@ -202,7 +202,7 @@ impl Node {
                 info: info.clone(),
                 usage: Some(own.anon + own.cache),
                 limit: pod.limit.map(bytes),
-                detail: Some(Detail { read_at: at, own }),
+                detail: Some(Detail { read_at: at, own, is_estimate: false }),
                 counters: *counters,
                 ..Cgroup::default()
             });
@@ -210,7 +210,7 @@ impl Node {
         let kubepods = &mut cgroups[1];
         (kubepods.usage, kubepods.limit) =
             (Some(all.anon + all.cache), self.kubepods_limit.map(bytes));
-        kubepods.detail = Some(Detail { read_at: at, own: MemoryBreakdown::default() });
+        kubepods.detail = Some(Detail { read_at: at, ..Detail::default() });
 
         all.kernel = bytes(self.memory * Self::KERNEL);
         let (total, reserve) = (bytes(self.memory), Some(bytes(self.memory * Self::RESERVE)));

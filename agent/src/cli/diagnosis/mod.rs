@@ -1,12 +1,14 @@
 //! What this kernel and these privileges can show, and what makes the node prone to freeze.
 
+mod check;
 mod detectors;
-mod evidence;
+mod observations;
 mod risks;
 mod sources;
 
 use anstyle::Style;
-pub use evidence::Evidence;
+use check::{Check, Grade, Risk};
+pub use observations::Observations;
 use serde::Serialize;
 
 use crate::views::{
@@ -25,37 +27,13 @@ pub struct Diagnosis {
     risks: Option<Vec<Risk>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Grade {
-    Working,
-    Reduced,
-    Missing,
-}
-
-#[derive(Serialize)]
-struct Check {
-    name: String,
-    state: Grade,
-    /// What is lost and why. For what works, what it gives.
-    cause: String,
-    fix: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Risk {
-    name: &'static str,
-    cause: String,
-    fix: String,
-}
-
 impl Diagnosis {
-    pub fn of(evidence: &Evidence) -> Self {
-        let sources = sources::check(evidence);
+    pub fn of(observations: &Observations) -> Self {
+        let sources = sources::check(observations);
         Self {
-            detectors: detectors::check(evidence, &sources),
+            detectors: detectors::check(observations, &sources),
             sources,
-            risks: risks::find(evidence),
+            risks: risks::find(observations),
         }
     }
 

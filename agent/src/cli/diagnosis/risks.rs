@@ -2,20 +2,20 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{Evidence, Risk};
+use super::{check::Risk, observations::Observations};
 use crate::{
     history::{CgroupHistory, History},
-    sample::{Role, units::Bytes},
+    sample::{Role, Source, units::Bytes},
     views::counted,
 };
 
 const NAMED: usize = 5;
 
-pub(super) fn find(evidence: &Evidence) -> Option<Vec<Risk>> {
+pub(super) fn find(evidence: &Observations) -> Option<Vec<Risk>> {
     let history = &evidence.history;
     let total = history
         .memory
-        .filter(|_| evidence.is_up("cgroups") && evidence.is_up("cgroup_stats"))?
+        .filter(|_| evidence.is_up(Source::Cgroups) && evidence.is_up(Source::CgroupStats))?
         .total;
     let reserve = match pods_top(history) {
         Some(pods) => reserve_beside_pods(history, pods, total),
@@ -100,7 +100,7 @@ fn reserve_beside_pods(history: &History, pods: usize, total: Bytes) -> Option<R
     })
 }
 
-fn reserve_for_services(evidence: &Evidence) -> Option<Risk> {
+fn reserve_for_services(evidence: &Observations) -> Option<Risk> {
     let services =
         evidence.history.cgroups.iter().find(|part| part.workload().cgroup == "/system.slice")?;
     let code = services.subtree.breakdown.mapped;

@@ -53,7 +53,10 @@ impl Push {
             let state = Mutex::new((alerts.clone(), Replicas::default()));
             Ok(Arc::new(Target { remote: Remote::start(url, options.files())?, state }))
         });
-        Ok(Self { targets: targets.collect::<Result<_>>()?, health: Health::new("alertmanager") })
+        Ok(Self {
+            targets: targets.collect::<Result<_>>()?,
+            health: Health::new(crate::sample::Source::Alertmanager),
+        })
     }
 
     pub fn start(self, latest: &Latest) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+/// The pause after the first failure. A guess.
 const FIRST: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default)]

@@ -13,7 +13,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::Url;
 
-/// Several times a distribution's whole bundle.
+/// Several times a distribution's whole bundle of CAs.
 const LARGEST_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Default)]

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use tokio::sync::watch;
 
-use crate::sample::SourceState;
+use crate::sample::{Problem, Source, SourceState};
 
 /// One source, which is up while all of its parts work.
 #[derive(Clone)]
 pub struct Health {
-    name: &'static str,
+    name: Source,
     problems: watch::Sender<BTreeMap<String, Option<String>>>,
 }
 
 impl Health {
-    pub fn new(name: &'static str) -> Self {
+    pub fn new(name: Source) -> Self {
         Self { name, problems: watch::Sender::default() }
     }
 
@@ -28,7 +28,7 @@ impl Health {
         let parts = self.problems.borrow();
         let mut problems: Vec<_> = parts.values().flatten().cloned().collect();
         problems.dedup();
-        let problem = (!problems.is_empty()).then(|| problems.join("; "));
-        (!parts.is_empty()).then(|| SourceState { name: self.name.to_owned(), problem })
+        let problem = (!problems.is_empty()).then(|| Problem::new(problems.join("; ")));
+        (!parts.is_empty()).then_some(SourceState { name: self.name, problem })
     }
 }

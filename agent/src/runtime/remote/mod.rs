@@ -1,7 +1,8 @@
 //! An HTTP client for a server that the user has named.
 //!
 //! A request waits neither for DNS nor for a disk, which fail with the node. A thread
-//! of its own keeps the addresses and the credentials fresh, and the last good ones stand.
+//! of its own keeps the addresses and the credentials fresh, and keeps the last good ones
+//! when that fails.
 
 mod backoff;
 mod credentials;
@@ -33,14 +34,19 @@ pub use url::Url;
 
 use crate::runtime::threads;
 
+/// For each direction, and the longest head of an answer. A guess.
 const BUFFER_BYTES: usize = 16 * 1024;
+
+/// How long to wait for a connection, and then for the head of the answer. Both are guesses.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A peer can vanish without closing. A watch gets a bookmark about every minute.
+/// A peer can vanish without closing. A Kubernetes watch gets a bookmark about every minute,
+/// so this allows for two missed ones.
 const LONGEST_SILENCE: Duration = Duration::from_secs(180);
 
-/// How often the name is resolved and the files are read, unless a request fails.
+/// How often the name is resolved and the files are read, unless a request fails, and how often
+/// while the name does not resolve. Both are guesses.
 const REFRESH: Duration = Duration::from_secs(60);
 const REFRESH_WITHOUT_DNS: Duration = Duration::from_secs(10);
 

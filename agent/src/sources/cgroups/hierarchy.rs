@@ -6,13 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
-
 use super::stat::{Stat, operations, parse_v1, parse_v2};
 use crate::{
-    sample::{Counter, Memory, units::Bytes},
+    sample::{Counter, Counters, Memory, MemoryBreakdown, Problem, units::Bytes},
     sources::{
-        file::{Folder, KeptFile, pick},
+        file::{Directory, OpenFile, values_of},
         pressure,
     },
 };
@@ -24,40 +22,41 @@ const UNLIMITED: u64 = 1 << 62;
 #[derive(Debug)]
 pub struct Hierarchy {
     /// The tree that defines workloads: the one with the memory controller.
-    pub main: Folder,
+    pub main: Directory,
     pub is_v1: bool,
     /// The tree that owns block requests, if it is another.
-    pub io: Option<Folder>,
+    pub io: Option<Directory>,
     /// How many of its files may be kept open.
-    pub most_kept_files: usize,
+    pub most_open_files: usize,
     /// On a hybrid host, the v2 tree. It has PSI under the same paths.
-    unified: Option<Folder>,
-    freezer: Option<Folder>,
-    cpuacct: Option<Folder>,
-    pids: Option<Folder>,
+    unified: Option<Directory>,
+    freezer: Option<Directory>,
+    cpuacct: Option<Directory>,
+    pids: Option<Directory>,
 }
 
 impl Hierarchy {
-    pub fn find(host_root: &Path) -> Result<Self> {
+    pub fn find(host_root: &Path) -> Result<Self, Problem> {
         let base = host_root.join("sys/fs/cgroup");
         let v2 = || {
             let folder = [base.clone(), base.join("unified")].into_iter();
             folder
                 .filter(|folder| folder.join("cgroup.controllers").exists())
-                .find_map(|f| Folder::open(f).ok())
+                .find_map(|f| Directory::open(f).ok())
         };
         // Controllers are co-mounted under names such as `cpu,memory`.
         let v1 = |controller: &str| {
-            let mut mounts =
-                subfolders(&base).into_iter().filter(|_| !base.join("cgroup.controllers").exists());
+            let mut mounts = subdirectories(&base)
+                .into_iter()
+                .filter(|_| !base.join("cgroup.controllers").exists());
             let name = mounts
                 .find(|name| name.to_string_lossy().split(',').any(|part| part == controller))?;
-            Folder::open(base.join(name)).ok()
+            Directory::open(base.join(name)).ok()
         };
         let (freezer, cpuacct, pids) = (v1("freezer"), v1("cpuacct"), v1("pids"));
         if let Some(main) = v1("memory") {
             return Ok(Self {
-                most_kept_files: main.most_kept_files(),
+                most_open_files: main.most_open_files(),
                 main,
                 is_v1: true,
                 io: v1("blkio").or_else(v2),
@@ -67,11 +66,12 @@ impl Hierarchy {
                 pids,
             });
         }
-        let main = v2().with_context(|| {
-            format!("no workload can be named; mount the host's cgroup tree at {}", base.display())
+        let main = v2().ok_or_else(|| {
+            Problem::new("no workload can be named")
+                .with_fix(format!("mount the host's cgroup tree at {}", base.display()))
         })?;
         Ok(Self {
-            most_kept_files: main.most_kept_files(),
+            most_open_files: main.most_open_files(),
             main,
             is_v1: false,
             io: v1("blkio"),
@@ -91,8 +91,8 @@ impl Hierarchy {
         self.main.number(self.usage_file(cgroup)).map(Bytes)
     }
 
-    pub fn keep_usage(&self, cgroup: &Path) -> Option<KeptFile> {
-        self.main.keep(&self.usage_file(cgroup))
+    pub fn open_usage(&self, cgroup: &Path) -> Option<OpenFile> {
+        self.main.keep_open(&self.usage_file(cgroup))
     }
 
     fn usage_file(&self, cgroup: &Path) -> PathBuf {
@@ -115,7 +115,7 @@ impl Hierarchy {
     /// On v2 the count includes the children's, living or gone; on v1 it does not.
     pub fn oom_kills(&self, cgroup: &Path) -> Option<u64> {
         let file = if self.is_v1 { "memory.oom_control" } else { "memory.events" };
-        pick(&self.main.text(cgroup.join(file))?, ["oom_kill"])[0]
+        values_of(&self.main.text(cgroup.join(file))?, ["oom_kill"])[0]
     }
 
     /// `pids.current` and `pids.max`.
@@ -135,8 +135,33 @@ impl Hierarchy {
         state.is_some_and(|state| state.trim() == "FROZEN")
     }
 
-    /// `memory.stat` can flush the whole tree under a global lock: call it on a worker.
+    /// Reads a cgroup's costly files. `memory.stat` can flush the whole tree under a global lock,
+    /// so call it on a worker. `None` if the cgroup has gone or has no memory controller.
     pub fn stat(&self, cgroup: &Path, node: &Memory) -> Option<Stat> {
+        let (memory, mut counters) = match self.memory_stat(cgroup, node) {
+            Some((memory, counters)) => (Some(memory), counters),
+            None => self.usage(cgroup).map(|_| (None, Counters::default()))?,
+        };
+        let psi_tree = if self.is_v1 { self.unified.as_ref() } else { Some(&self.main) };
+        for (counter, file) in
+            [(Counter::PressureMemory, "memory.pressure"), (Counter::PressureIo, "io.pressure")]
+        {
+            let text = psi_tree.and_then(|tree| tree.text(cgroup.join(file)));
+            if let Some(stalled) = text.and_then(|text| pressure::parse(&text).some) {
+                counters.add(counter, stalled.as_micros() as u64);
+            }
+        }
+        let work = [
+            (Counter::DiskOperations, self.disk_operations(cgroup)),
+            (Counter::CpuTime, self.cpu_micros(cgroup)),
+        ];
+        for (counter, total) in work {
+            total.inspect(|&total| counters.add(counter, total));
+        }
+        Some(Stat { memory, counters })
+    }
+
+    fn memory_stat(&self, cgroup: &Path, node: &Memory) -> Option<(MemoryBreakdown, Counters)> {
         let text = self.main.text(cgroup.join("memory.stat"))?;
         let mut stat = if self.is_v1 { parse_v1(&text) } else { parse_v2(&text) }?;
         if self.is_v1 {
@@ -147,40 +172,24 @@ impl Hierarchy {
                 kernel * node.breakdown.kernel.share_of(node.breakdown.kernel + node.shrinkable);
         } else if node.breakdown.swapped > Bytes::ZERO {
             let swapped = self.main.number(cgroup.join("memory.swap.current"));
-            stat.breakdown.swapped =
-                Bytes(swapped.unwrap_or(0)) - Bytes(pick(&text, ["swapcached"])[0].unwrap_or(0));
+            stat.breakdown.swapped = Bytes(swapped.unwrap_or(0))
+                - Bytes(values_of(&text, ["swapcached"])[0].unwrap_or(0));
         }
-        let psi_tree = if self.is_v1 { self.unified.as_ref() } else { Some(&self.main) };
-        for (counter, file) in
-            [(Counter::PressureMemory, "memory.pressure"), (Counter::PressureIo, "io.pressure")]
-        {
-            let text = psi_tree.and_then(|tree| tree.text(cgroup.join(file)));
-            if let Some(stalled) = text.and_then(|text| pressure::parse(&text).some) {
-                stat.counters.add(counter, stalled.as_micros() as u64);
-            }
-        }
-        let work = [
-            (Counter::DiskOperations, self.disk_operations(cgroup)),
-            (Counter::CpuTime, self.cpu_micros(cgroup)),
-        ];
-        for (counter, total) in work {
-            total.inspect(|&total| stat.counters.add(counter, total));
-        }
-        Some(stat)
+        Some((stat.breakdown, stat.counters))
     }
 
     fn disk_operations(&self, cgroup: &Path) -> Option<u64> {
         let tree = self.io.as_ref().unwrap_or(&self.main);
         match tree.text(cgroup.join("io.stat")) {
             Some(text) => Some(operations(&text)),
-            None => pick(&tree.text(cgroup.join("blkio.throttle.io_serviced"))?, ["Total"])[0],
+            None => values_of(&tree.text(cgroup.join("blkio.throttle.io_serviced"))?, ["Total"])[0],
         }
     }
 
     fn cpu_micros(&self, cgroup: &Path) -> Option<u64> {
         match &self.cpuacct {
             Some(tree) => Some(tree.number(cgroup.join("cpuacct.usage"))? / 1000),
-            None => pick(
+            None => values_of(
                 &self.unified.as_ref().unwrap_or(&self.main).text(cgroup.join("cpu.stat"))?,
                 ["usage_usec"],
             )[0],
@@ -188,7 +197,7 @@ impl Hierarchy {
     }
 }
 
-pub fn subfolders(folder: &Path) -> Vec<OsString> {
+pub fn subdirectories(folder: &Path) -> Vec<OsString> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     folders.map(|entry| entry.file_name()).collect()

@@ -13,36 +13,44 @@ mod tree;
 
 use std::{path::Path, sync::Arc};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 pub use details::Conditions;
 use details::Details;
 pub use hierarchy::Hierarchy;
+use node::LEAST_CHANGE;
 pub use owners::Owner;
 use owners::Owners;
 pub use path::pod_of;
 use tree::Tree;
 
 use super::{
-    census::Residents,
     daemons::Daemon,
     names::{NameReader, Names},
+    processes::ProcessesByCgroup,
     worker::Worker,
 };
 use crate::sample::{
-    Cgroup, CgroupId, Counter, Counters, Memory, Role, Tasks,
+    Cgroup, CgroupId, Counter, Counters, Problem, Role, Tasks,
     units::{Bytes, Threads, Uptime},
 };
+
+/// A slice's children are read when its usage has changed by this share of the headroom. It is a
+/// guess, meant to be too small to move a forecast.
+const HEADROOM_SHARE: f64 = 0.0025;
+
+/// Each cgroup's threads are counted again when the node's have changed by this share of their
+/// limit. A guess.
+const RECOUNT_SHARE: f64 = 0.01;
 
 pub struct Cgroups {
     /// Without a hierarchy, the tree is the root alone.
     mounted: Option<(Arc<Hierarchy>, Details)>,
     tree: Tree,
     owners: Owners,
-    name_reader: Worker<(), Result<Option<Names>>>,
+    name_reader: Worker<(), Result<Option<Names>, Problem>>,
     names: Names,
-    names_problem: Option<String>,
+    names_problem: Option<Problem>,
     has_pods: bool,
-    step: Bytes,
     node_oom_kills: Option<u64>,
     /// How many threads the node had when the cgroups' were counted.
     counted_threads: Option<Threads>,
@@ -60,7 +68,10 @@ impl Cgroups {
         let mut reader = NameReader::new(host_root);
         let mut tree = Tree::new(hierarchy.as_deref(), zero);
         identity::assign(&mut tree, &Names::default());
-        let details = hierarchy.clone().map(Details::new).transpose()?;
+        let details = hierarchy
+            .clone()
+            .map(|hierarchy| Details::new(move |cgroup, node| hierarchy.stat(cgroup, node)))
+            .transpose()?;
         Ok(Self {
             mounted: hierarchy.zip(details),
             tree,
@@ -69,7 +80,6 @@ impl Cgroups {
             names: Names::default(),
             names_problem: None,
             has_pods: false,
-            step: Bytes::ZERO,
             node_oom_kills: None,
             counted_threads: None,
             shared_task_limit: None,
@@ -77,24 +87,24 @@ impl Cgroups {
         })
     }
 
-    /// Brings the tree up to date, and makes sure that it can place all `owners`.
+    /// Brings the tree up to date, and finds a cgroup for each of `owners`.
     pub fn refresh(
         &mut self,
         owners: impl Iterator<Item = Owner>,
-        memory: Option<Memory>,
+        headroom: Option<Bytes>,
         node_oom_kills: Option<u64>,
         now: Uptime,
     ) {
-        self.step = self.tree.step(memory);
-        let buried = self.tree.bury();
-        self.owners.forget(&buried, now);
+        let least_change = LEAST_CHANGE.max(headroom.unwrap_or_default() * HEADROOM_SHARE);
+        let removed = self.tree.remove_gone();
+        self.owners.reassign(&removed, now);
         let owners: Vec<_> = owners.collect();
-        let has_strangers = !self.owners.strangers(&self.tree, &owners, now).is_empty();
+        let has_unresolved = !self.owners.unresolved(&self.tree, &owners, now).is_empty();
         let killed = std::mem::replace(&mut self.node_oom_kills, node_oom_kills) != node_oom_kills;
 
-        let mut changed = !buried.is_empty();
+        let mut changed = !removed.is_empty();
         if let Some((hierarchy, _)) = &self.mounted {
-            changed |= self.tree.refresh(hierarchy, now, self.step, killed || has_strangers);
+            changed |= self.tree.refresh(hierarchy, now, least_change, killed || has_unresolved);
             if changed || killed {
                 oom::count(&mut self.tree, hierarchy, killed);
             }
@@ -102,10 +112,10 @@ impl Cgroups {
         if changed {
             self.owners.retry_paths(self.tree.root);
         }
-        let strangers = self.owners.strangers(&self.tree, &owners, now);
-        if !strangers.is_empty() {
+        let unresolved = self.owners.unresolved(&self.tree, &owners, now);
+        if !unresolved.is_empty() {
             let io = self.mounted.as_ref().and_then(|(hierarchy, _)| hierarchy.io.as_ref());
-            self.owners.search(&self.tree, io, strangers, now);
+            self.owners.search(&self.tree, io, unresolved, now);
         }
         if changed {
             let had_pods = self.has_pods;
@@ -132,15 +142,16 @@ impl Cgroups {
     }
 
     pub fn charge(&mut self, id: CgroupId, counter: Counter, amount: u64) {
-        /// Shorter stalls are no reason to read a cgroup's costly files.
+        /// Shorter stalls are no reason to read a cgroup's `memory.stat`. A guess.
         const NOTABLE_MICROS: u64 = 10_000;
         let node = self.tree.node(id);
         node.cgroup.counters.add(counter, amount);
-        node.schedule.stirred |= amount >= NOTABLE_MICROS && counter != Counter::BlockTime;
+        node.schedule.is_active |= amount >= NOTABLE_MICROS && counter != Counter::BlockTime;
     }
 
-    /// Marks the daemons' cgroups, and takes their delays to charge there.
-    pub fn house(&mut self, daemons: &mut [Daemon], now: Uptime) {
+    /// Names the daemon in each cgroup that has one, and moves its wait for a CPU to that cgroup's
+    /// counters.
+    pub fn mark_daemons(&mut self, daemons: &mut [Daemon], now: Uptime) {
         for id in self.with_daemons.drain(..) {
             self.tree.nodes.entry(id).and_modify(|node| node.cgroup.daemon = None);
         }
@@ -161,14 +172,14 @@ impl Cgroups {
     }
 
     /// Gives each cgroup its processes.
-    pub fn lodge(&mut self, residents: Residents, now: Uptime) {
+    pub fn set_processes(&mut self, by_cgroup: ProcessesByCgroup, now: Uptime) {
         self.tree.nodes.values_mut().for_each(|node| node.cgroup.processes = None);
         // From inside a cgroup namespace, `/` is the agent's own and the root is `/../..`.
-        let root = if residents.keys().any(|path| path.starts_with("/..")) { "" } else { "/" };
-        for (path, processes) in residents {
+        let root = if by_cgroup.keys().any(|path| path.starts_with("/..")) { "" } else { "/" };
+        for (path, processes) in by_cgroup {
             let is_root = path.trim_start_matches("/..") == root;
             let id = self.resolve(&Owner::Path(path), now);
-            // A cgroup that has gone since the census resolves to the root.
+            // A cgroup that has gone since the scan resolves to the root.
             if is_root || id != self.tree.root {
                 self.tree.node(id).cgroup.processes = Some(Arc::new(processes));
             }
@@ -191,7 +202,7 @@ impl Cgroups {
             return node;
         };
         let lowest = |shared: Option<Threads>| shared.map_or(limit, |shared| shared.min(limit));
-        let step = lowest(self.shared_task_limit).0 / 100;
+        let step = (lowest(self.shared_task_limit).0 as f64 * RECOUNT_SHARE) as u64;
         let has_moved = |counted: Threads| counted.0.abs_diff(node.threads.0) > step;
         if self.counted_threads.is_none_or(has_moved) {
             self.shared_task_limit = pids::count(&mut self.tree, hierarchy);
@@ -206,7 +217,7 @@ impl Cgroups {
 
     pub fn read_details(&mut self, conditions: Conditions) {
         if let Some((_, details)) = &mut self.mounted {
-            details.update(&mut self.tree, self.step, conditions);
+            details.update(&mut self.tree, conditions);
         }
     }
 
@@ -218,15 +229,18 @@ impl Cgroups {
         self.tree.iter().map(cgroup).collect()
     }
 
-    pub fn check_details(&self) -> Result<()> {
-        self.mounted
-            .as_ref()
-            .map_or(Err(anyhow!("there is no cgroup tree to read")), |(_, details)| details.check())
+    pub fn check_details(&self) -> Result<(), Problem> {
+        let no_tree = || Problem::new("there is no cgroup tree to read");
+        self.mounted.as_ref().ok_or_else(no_tree)?.1.check(&self.tree)
     }
 
-    pub fn check_names(&self) -> Result<()> {
+    pub fn check_names(&self) -> Result<(), Problem> {
+        if self.mounted.is_none() {
+            return Err(Problem::new("no pod can be named without the cgroup tree")
+                .with_fix("mount the host's /sys/fs/cgroup under --host-root"));
+        }
         self.name_reader.check()?;
-        self.names_problem.clone().map_or(Ok(()), |problem| Err(anyhow!(problem)))
+        self.names_problem.clone().map_or(Ok(()), Err)
     }
 
     /// Returns whether the names have changed.
@@ -234,7 +248,7 @@ impl Cgroups {
         let Some(answer) = self.name_reader.call(|| self.has_pods.then_some(())) else {
             return false;
         };
-        self.names_problem = answer.as_ref().err().map(|error| format!("{error:#}"));
+        self.names_problem = answer.as_ref().err().cloned();
         answer.ok().flatten().map(|names| self.names = names).is_some()
     }
 }

@@ -5,17 +5,17 @@ use std::{path::PathBuf, time::Duration};
 use rustc_hash::FxHashMap;
 
 use super::{
-    hierarchy::{display, subfolders},
-    node::Node,
+    hierarchy::{display, subdirectories},
+    node::{LINKS_OF_A_LEAF, Node},
     tree::Tree,
 };
 use crate::{
     sample::{CgroupId, units::Uptime},
-    sources::file::Folder,
+    sources::file::Directory,
 };
 
-/// How long an answer is kept after its last use.
-const MEMORY: Duration = Duration::from_secs(120);
+/// How long the cgroup that was found for an owner is remembered after its last use. A guess.
+const CACHE_LIFETIME: Duration = Duration::from_secs(120);
 
 /// A cgroup as a source names it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,7 +29,8 @@ pub enum Owner {
 
 #[derive(Default)]
 pub struct Owners {
-    /// Answers that took a search, and the heirs of dead cgroups.
+    /// Owners that took a search, and removed cgroups with their nearest living ancestor. Each has
+    /// the time of its last use.
     known: FxHashMap<Owner, (CgroupId, Uptime)>,
 }
 
@@ -45,17 +46,23 @@ impl Owners {
         Some(*id)
     }
 
-    pub fn strangers(&mut self, tree: &Tree, owners: &[Owner], now: Uptime) -> Vec<Owner> {
+    pub fn unresolved(&mut self, tree: &Tree, owners: &[Owner], now: Uptime) -> Vec<Owner> {
         owners.iter().filter(|owner| self.get(tree, owner, now).is_none()).cloned().collect()
     }
 
     /// Looks for owners in a tree that has just been refreshed. What cannot be
     /// found came and went between two ticks, and is charged to the root.
-    pub fn search(&mut self, tree: &Tree, io: Option<&Folder>, strangers: Vec<Owner>, now: Uptime) {
+    pub fn search(
+        &mut self,
+        tree: &Tree,
+        io: Option<&Directory>,
+        unresolved: Vec<Owner>,
+        now: Uptime,
+    ) {
         let by_path: FxHashMap<_, _> =
             tree.iter().map(|node| (node.path.as_str(), node.cgroup.info.id)).collect();
-        let (mut io_paths, mut by_tail) = (None, None);
-        for owner in strangers {
+        let (mut io_paths, mut suffixes) = (None, None);
+        for owner in unresolved {
             let found = match &owner {
                 Owner::Id(id) if tree.nodes.contains_key(id) => continue,
                 Owner::Id(_) => None,
@@ -68,7 +75,9 @@ impl Owners {
                 }
                 Owner::Path(path) => by_path.get(&**path).or_else(|| {
                     // From inside a cgroup namespace the path starts with `/../..`.
-                    by_tail.get_or_insert_with(|| tails(tree)).get(path.trim_start_matches("/.."))
+                    suffixes
+                        .get_or_insert_with(|| by_suffix(tree))
+                        .get(path.trim_start_matches("/.."))
                 }),
             };
             self.known.insert(owner, (found.copied().unwrap_or(tree.root), now));
@@ -83,25 +92,28 @@ impl Owners {
     }
 
     /// A dead cgroup can still own writeback, so its parent inherits its charges.
-    /// `buried` lists children before their parents.
-    pub fn forget(&mut self, buried: &[(CgroupId, CgroupId)], now: Uptime) {
-        let mut heirs = FxHashMap::default();
-        for &(dead, parent) in buried.iter().rev() {
-            heirs.insert(dead, heirs.get(&parent).copied().unwrap_or(parent));
+    /// `removed` lists children before their parents.
+    pub fn reassign(&mut self, removed: &[(CgroupId, CgroupId)], now: Uptime) {
+        let mut ancestors = FxHashMap::default();
+        for &(dead, parent) in removed.iter().rev() {
+            ancestors.insert(dead, ancestors.get(&parent).copied().unwrap_or(parent));
         }
         self.known.retain(|owner, (id, used_at)| {
-            let heir = heirs.get(id).copied();
-            *id = heir.unwrap_or(*id);
+            let ancestor = ancestors.get(id).copied();
+            *id = ancestor.unwrap_or(*id);
             // A path can come back as another cgroup.
-            now.since(*used_at) < MEMORY && !(heir.is_some() && matches!(owner, Owner::Path(_)))
+            now.since(*used_at) < CACHE_LIFETIME
+                && !(ancestor.is_some() && matches!(owner, Owner::Path(_)))
         });
         self.known.shrink_to(4 * self.known.len());
-        self.known.extend(heirs.into_iter().map(|(dead, heir)| (Owner::Id(dead), (heir, now))));
+        self.known.extend(
+            ancestors.into_iter().map(|(dead, ancestor)| (Owner::Id(dead), (ancestor, now))),
+        );
     }
 }
 
-/// Each end of a path, and the cgroup nearest the root that has it.
-fn tails(tree: &Tree) -> FxHashMap<&str, CgroupId> {
+/// Every suffix of every path, with the cgroup nearest the root whose path ends in it.
+fn by_suffix(tree: &Tree) -> FxHashMap<&str, CgroupId> {
     let mut nodes: Vec<_> = tree.iter().collect();
     nodes.sort_by_key(|node| std::cmp::Reverse(node.path.len()));
     let ends = nodes.into_iter().flat_map(|Node { path, cgroup, .. }| {
@@ -110,14 +122,14 @@ fn tails(tree: &Tree) -> FxHashMap<&str, CgroupId> {
     ends.collect()
 }
 
-fn walk(hierarchy: &Folder) -> FxHashMap<u64, PathBuf> {
+fn walk(hierarchy: &Directory) -> FxHashMap<u64, PathBuf> {
     let mut folders = FxHashMap::default();
     let mut stack = vec![PathBuf::new()];
     while let Some(folder) = stack.pop() {
         let Ok(inode) = hierarchy.stat(&folder) else { continue };
-        if inode.st_nlink != 2 {
+        if inode.st_nlink != LINKS_OF_A_LEAF as nix::libc::nlink_t {
             stack.extend(
-                subfolders(&hierarchy.path().join(&folder))
+                subdirectories(&hierarchy.path().join(&folder))
                     .into_iter()
                     .map(|name| folder.join(name)),
             );

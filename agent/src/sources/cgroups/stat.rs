@@ -2,12 +2,19 @@
 
 use crate::{
     sample::{Counter, Counters, MemoryBreakdown, units::Bytes},
-    sources::file::{pages, pick},
+    sources::file::{pages, values_of},
 };
 
 /// A cgroup's costly files. The figures include its children's.
-#[derive(Debug, PartialEq)]
 pub struct Stat {
+    /// `None` if `memory.stat` cannot be read.
+    pub memory: Option<MemoryBreakdown>,
+    pub counters: Counters,
+}
+
+/// What `memory.stat` alone says.
+#[derive(Debug, PartialEq)]
+pub struct MemoryStat {
     pub breakdown: MemoryBreakdown,
     pub counters: Counters,
 }
@@ -21,7 +28,7 @@ pub fn operations(io_stat: &str) -> u64 {
     counts.filter_map(|count| count.parse().ok()).fold(0, u64::saturating_add)
 }
 
-pub fn parse_v1(text: &str) -> Option<Stat> {
+pub fn parse_v1(text: &str) -> Option<MemoryStat> {
     let [
         anon,
         file,
@@ -33,7 +40,7 @@ pub fn parse_v1(text: &str) -> Option<Stat> {
         refaults,
         old_refaults,
         major_faults,
-    ] = pick(
+    ] = values_of(
         text,
         [
             "total_rss",
@@ -52,13 +59,13 @@ pub fn parse_v1(text: &str) -> Option<Stat> {
     let mut breakdown = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
     breakdown.swapped = Bytes(swapped.unwrap_or(0));
     breakdown.dirty =
-        pick(text, ["total_dirty", "total_writeback"]).into_iter().flatten().map(Bytes).sum();
-    Some(Stat { breakdown, counters: faults(refaults.or(old_refaults), major_faults) })
+        values_of(text, ["total_dirty", "total_writeback"]).into_iter().flatten().map(Bytes).sum();
+    Some(MemoryStat { breakdown, counters: faults(refaults.or(old_refaults), major_faults) })
 }
 
-pub fn parse_v2(text: &str) -> Option<Stat> {
+pub fn parse_v2(text: &str) -> Option<MemoryStat> {
     let [anon, file, active, inactive, shmem, mapped, refaults, old_refaults, major_faults, kernel] =
-        pick(
+        values_of(
             text,
             [
                 "anon",
@@ -73,18 +80,18 @@ pub fn parse_v2(text: &str) -> Option<Stat> {
                 "kernel",
             ],
         );
-    let [reclaimable, sockets, slab, stacks, tables, percpu] = pick(
+    let [reclaimable, sockets, slab, stacks, tables, percpu] = values_of(
         text,
         ["slab_reclaimable", "sock", "slab_unreclaimable", "kernel_stack", "pagetables", "percpu"],
     )
     .map(|bytes| Bytes(bytes.unwrap_or(0)));
     let mut breakdown = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
     breakdown.dirty =
-        pick(text, ["file_dirty", "file_writeback"]).into_iter().flatten().map(Bytes).sum();
+        values_of(text, ["file_dirty", "file_writeback"]).into_iter().flatten().map(Bytes).sum();
     // The sum `kernel` came with 5.18. It also covers what has no line, such as pipes.
     breakdown.kernel =
         sockets + kernel.map_or(slab + stacks + tables + percpu, |all| Bytes(all) - reclaimable);
-    Some(Stat { breakdown, counters: faults(refaults.or(old_refaults), major_faults) })
+    Some(MemoryStat { breakdown, counters: faults(refaults.or(old_refaults), major_faults) })
 }
 
 fn user_memory(

@@ -1,7 +1,7 @@
 //! The cgroup tree, kept up to date for a few reads a tick.
 //!
-//! A cgroup's usage includes its children's, so while it stands still they need
-//! only be looked at now and then.
+//! A cgroup's usage includes its children's, so while it does not change they need
+//! only be read now and then.
 
 use std::{
     path::PathBuf,
@@ -12,15 +12,15 @@ use nix::sys::stat::FileStat;
 use rustc_hash::FxHashMap;
 
 use super::{
-    hierarchy::{Hierarchy, subfolders},
-    node::{MOVED, Node, Reason, Walk},
+    hierarchy::{Hierarchy, subdirectories},
+    node::{LEAST_CHANGE, LINKS_OF_A_LEAF, Node, Reason, Walk},
 };
 use crate::sample::{
-    CgroupId, CgroupInfo, Counters, Memory, Role,
+    CgroupId, CgroupInfo, Counters, Role,
     units::{Bytes, Uptime},
 };
 
-/// What is still due after this long stays due for the next tick.
+/// How long one walk of the tree may take. The rest is read in the next tick. A guess.
 const BUDGET: Duration = Duration::from_millis(250);
 
 pub struct Tree {
@@ -62,18 +62,6 @@ impl Tree {
         node.children.iter().all(|child| self.nodes[child].cgroup.usage.is_none())
     }
 
-    /// The least change of a group's usage that is worth reading its members for. It is
-    /// so small a share of the headroom that no forecast can tell the difference.
-    pub fn step(&self, memory: Option<Memory>) -> Bytes {
-        const SHARE: f64 = 0.0025;
-        let Some(Memory { total, free, breakdown, .. }) = memory else { return MOVED };
-        let groups = self.nodes.values().filter(|node| node.cgroup.info.role == Role::PodGroup);
-        let tightest = groups.filter_map(|node| node.cgroup.limit).min().unwrap_or(total);
-        // What the pods may not have is no headroom to them.
-        let headroom = free + (breakdown.cache - breakdown.warm()) - (total - tightest);
-        MOVED.max(headroom * SHARE)
-    }
-
     /// What a cgroup uses outside its children.
     pub fn own_usage(&self, node: &Node) -> Option<Bytes> {
         let children = node.children.iter().filter_map(|child| self.nodes[child].cgroup.usage);
@@ -86,17 +74,17 @@ impl Tree {
         &mut self,
         hierarchy: &Hierarchy,
         now: Uptime,
-        step: Bytes,
+        least_change: Bytes,
         thorough: bool,
     ) -> bool {
         let deadline = Instant::now() + BUDGET;
-        let may_keep_files = self.nodes.len() < hierarchy.most_kept_files;
+        let may_keep_open = self.nodes.len() < hierarchy.most_open_files;
         let mut walk = Walk {
             hierarchy,
             now,
-            step,
+            least_change,
             thorough,
-            may_keep_files,
+            may_keep_open,
             deadline,
             changed: false,
             finished: true,
@@ -119,29 +107,30 @@ impl Tree {
 
     /// Forgets the cgroups that the last refresh found gone, and returns each with
     /// its parent.
-    pub fn bury(&mut self) -> Vec<(CgroupId, CgroupId)> {
+    pub fn remove_gone(&mut self) -> Vec<(CgroupId, CgroupId)> {
         if !self.nodes.values().any(|node| node.gone) {
             return Vec::new();
         }
-        let mut buried = Vec::new();
+        let mut removed = Vec::new();
         for &id in self.order.iter().rev() {
             let mut children =
                 std::mem::take(&mut self.nodes.get_mut(&id).expect("in order").children);
             for child in children.extract_if(.., |child| self.nodes[child].gone).collect::<Vec<_>>()
             {
                 self.nodes.remove(&child);
-                buried.push((child, id));
+                removed.push((child, id));
             }
             self.nodes.get_mut(&id).expect("in order").children = children;
         }
         self.order.retain(|id| self.nodes.contains_key(id));
         self.nodes.shrink_to(2 * self.nodes.len());
-        buried
+        removed
     }
 
     fn visit(&mut self, id: CgroupId, walk: &mut Walk) {
         let node = self.node(id);
-        // There are few groups, and a new pod or service shows in its group's links.
+        // Slices are few, so each is read on every tick. A new pod or service then shows at once
+        // in the link count of its slice's directory.
         let is_group = matches!(node.cgroup.info.role, Role::Group | Role::PodGroup);
         if is_group && !node.gone && node.cgroup.info.depth > 0 && node.refreshed_at != walk.now {
             node.refresh(Reason::Check, walk);
@@ -168,13 +157,13 @@ impl Tree {
         node.children_read = Some((walk.now, node.cgroup.usage));
         // Usage that no known child accounts for may be a new child's.
         let before = std::mem::replace(&mut node.outside_children, outside_children);
-        if outside_children > before + MOVED
+        if outside_children > before + LEAST_CHANGE
             && let Ok(inode) = walk.hierarchy.main.stat(&node.folder)
         {
             links = inode.st_nlink as _;
             node.links = links;
         }
-        if !gone && links != 2 + living {
+        if !gone && links != LINKS_OF_A_LEAF + living {
             self.discover(id, walk);
         }
     }
@@ -183,14 +172,14 @@ impl Tree {
         let Node { folder, cgroup, .. } = &self.nodes[&parent];
         let (folder, depth) = (folder.clone(), cgroup.info.depth + 1);
         let main = &walk.hierarchy.main;
-        for name in subfolders(&main.path().join(&folder)) {
+        for name in subdirectories(&main.path().join(&folder)) {
             let folder = folder.join(name);
             let Ok(inode) = main.stat(&folder) else { continue };
             let id = CgroupId(inode.st_ino);
             if self.nodes.contains_key(&id) {
                 continue;
             }
-            let born = if self.walked { walk.now } else { born_by(&inode, walk.now) };
+            let born = if self.walked { walk.now } else { latest_creation_time(&inode, walk.now) };
             let info = CgroupInfo { id, depth, born, ..CgroupInfo::default() };
             let mut node = Node::new(folder, info, self.zero, !self.walked);
             node.read(&inode, walk);
@@ -201,8 +190,9 @@ impl Tree {
     }
 }
 
-/// A cgroup's inode is stamped when it is first looked up, so never before its birth.
-fn born_by(inode: &FileStat, now: Uptime) -> Uptime {
+/// The kernel sets a cgroup's ctime when its inode is first looked up, which is never before the
+/// cgroup was made.
+fn latest_creation_time(inode: &FileStat, now: Uptime) -> Uptime {
     let stamped = SystemTime::UNIX_EPOCH + Duration::from_secs(inode.st_ctime.max(0) as u64);
     Uptime(now.0.saturating_sub(stamped.elapsed().unwrap_or_default().as_millis() as u64))
 }

@@ -1,10 +1,11 @@
 //! Loads the embedded probes and attaches them.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use aya::{Ebpf, EbpfLoader, programs::RawTracePoint};
 use foreshock_ebpf::ABSENT;
 
 use super::{layout, maps::Plain};
+use crate::sample::Problem;
 
 /// Built by `cargo xtask ebpf`.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("probes.o");
@@ -61,10 +62,9 @@ pub fn attach(memory_v1: bool) -> Result<Ebpf> {
 fn explain(error: anyhow::Error) -> anyhow::Error {
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     if causes.any(|cause| cause.raw_os_error() == Some(nix::libc::EPERM)) {
-        return anyhow!(
-            "the kernel refused the probes; run as root, or with CAP_BPF and CAP_PERFMON \
-             (before Linux 5.11 also with a memlock limit of 16 MiB)"
-        );
+        let fix = "run as root, or with CAP_BPF and CAP_PERFMON \
+            (before Linux 5.11 also with a memlock limit of 16 MiB)";
+        return Problem::new("the kernel refused the probes").with_fix(fix).into();
     }
     error
 }

@@ -19,6 +19,7 @@ use nix::libc;
 
 const BPF_MAP_LOOKUP_BATCH: libc::c_long = 24;
 const BPF_NOEXIST: u64 = 1;
+/// Entries per system call. A guess.
 const BATCH: usize = 256;
 
 /// A type that is made of integers, without padding.

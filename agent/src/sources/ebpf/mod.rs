@@ -17,21 +17,23 @@ use foreshock_ebpf::{Account, KERNEL_THREAD, MAP_ENTRIES, Measure, Span, SpanKey
 use maps::{Plain, Table};
 use rustc_hash::FxHashMap;
 
-use super::stuck::{LONG_WAIT, LongWait};
+use super::long_wait::{LONG_WAIT, LongWait};
 use crate::{runtime::clock::monotonic, sample::CgroupId};
 
 /// An account that has not moved for this many reads leaves the kernel's map. The
-/// second applies when cgroups come and go so fast that the map is half full.
+/// second applies when cgroups come and go so fast that the map is half full. Both are guesses.
 const IDLE_READS: u32 = 60;
-const IDLE_READS_IN_A_CROWD: u32 = 2;
+const IDLE_READS_WHEN_HALF_FULL: u32 = 2;
 
-/// A span older than this may have lost its end.
-const DOUBTFUL: Duration = Duration::from_millis(500);
+/// The kernel can skip the probe that ends a wait or a request. So one that has been open for this
+/// long is checked against its task or request. A guess.
+const VERIFY_AFTER: Duration = Duration::from_millis(500);
 
-/// Tasks can wait by the thousand, so old waits are verified in turns.
+/// Tasks can wait by the thousand, so each old wait is checked only once in this many reads.
+/// A guess.
 const VERIFY_EVERY: u64 = 16;
 
-/// One pass of reclaim ends long before this.
+/// A pass of reclaim that has been open for this long has missed its end, and is dropped. A guess.
 const LONGEST_RECLAIM: Duration = Duration::from_secs(600);
 
 pub struct Probes {
@@ -84,7 +86,7 @@ impl Probes {
 
     /// Opens a wait for a thread that blocked before the probes were attached.
     /// Nobody saw why it did.
-    pub fn adopt(
+    pub fn open_wait(
         &mut self,
         tid: u32,
         cgroup: CgroupId,
@@ -120,7 +122,7 @@ impl Probes {
             let account = span.account;
             if account.measure.is_wait() {
                 let its_turn = (key.0 + self.reads).is_multiple_of(VERIFY_EVERY);
-                if age < DOUBTFUL || !its_turn || self.lasts(key)? {
+                if age < VERIFY_AFTER || !its_turn || self.lasts(key)? {
                     let progress = self.accounts.entry(account).or_default();
                     if age >= LONG_WAIT && account.detail != KERNEL_THREAD {
                         reading.long_waits.push(LongWait {
@@ -133,7 +135,7 @@ impl Probes {
                     progress.idle_reads = 0;
                 }
             } else if account.measure == Measure::REQUEST {
-                if age < DOUBTFUL || self.lasts(key)? {
+                if age < VERIFY_AFTER || self.lasts(key)? {
                     let oldest = reading.oldest_requests.entry(account).or_default();
                     *oldest = age.max(*oldest);
                 }
@@ -142,8 +144,8 @@ impl Probes {
             }
         }
 
-        let is_crowded = self.accounts.len() > MAP_ENTRIES as usize / 2;
-        let most_idle_reads = if is_crowded { IDLE_READS_IN_A_CROWD } else { IDLE_READS };
+        let is_half_full = self.accounts.len() > MAP_ENTRIES as usize / 2;
+        let most_idle_reads = if is_half_full { IDLE_READS_WHEN_HALF_FULL } else { IDLE_READS };
         self.accounts.retain(|&account, progress| {
             let gain = progress.advance();
             if gain != Total::default() {

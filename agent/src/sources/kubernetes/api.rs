@@ -1,4 +1,4 @@
-//! The way to the API server.
+//! Requests to the Kubernetes API server.
 
 use std::{fmt, io::Read, path::PathBuf, time::Duration};
 
@@ -9,13 +9,16 @@ use ureq::http::Method;
 
 use crate::runtime::remote::{Call, CredentialFiles, Remote, Url};
 
+/// The longest pause before a failed request is repeated. This and the next three are guesses.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_COMPLAINT_BYTES: u64 = 16 * 1024;
+/// How much of the body of an error is read.
+const LONGEST_ERROR_BYTES: u64 = 16 * 1024;
+const LONGEST_FIRST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Agents that start together do not all ask in the same moment.
 pub fn first_pause() -> Duration {
-    Duration::from_millis(fastrand::u64(..5000))
+    LONGEST_FIRST_PAUSE.mul_f64(fastrand::f64())
 }
 
 #[derive(clap::Args)]
@@ -76,7 +79,7 @@ pub struct Api {
     pub node: String,
 }
 
-/// The API server's own account of why it said no.
+/// The `Status` object with which the API server refuses a request.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Refusal {
@@ -150,8 +153,8 @@ impl Api {
             if head.status.is_success() {
                 return Ok(body.into_reader());
             }
-            let complaint = body.into_reader().take(LONGEST_COMPLAINT_BYTES);
-            let refusal = serde_json::from_reader(complaint).unwrap_or_default();
+            let status = body.into_reader().take(LONGEST_ERROR_BYTES);
+            let refusal = serde_json::from_reader(status).unwrap_or_default();
             Err(Refusal { code: head.status.as_u16(), ..refusal }.into())
         };
         attempt().inspect_err(|_| self.remote.refresh())

@@ -29,13 +29,14 @@ use watch::{Store, Watch, Watched};
 
 use crate::{
     runtime::{remote::Health, threads},
-    sample::{Allocations, Kubernetes, Pod, ResourceTotals, Sample},
+    sample::{Allocations, Kubernetes, Pod, ResourceTotals, Sample, Source},
 };
 
-/// The ledger outlasts a restart of the API server, but not a long outage.
+/// How long the node's requests and limits are still shown after a watch has begun to fail. It is
+/// a guess, meant to outlast a restart of the API server.
 const STALE: Duration = Duration::from_secs(300);
 
-/// CPU, memory and pods come first. Each has series.
+/// How many resources are listed, CPU, memory and pods first. Each adds series to the metrics.
 const MOST_LINES: usize = 8;
 
 pub struct Watcher {
@@ -58,7 +59,7 @@ impl Watcher {
             let watch = Watch::<S> { api, resource, field, watched: Arc::clone(&watched), health };
             threads::spawn(resource, || watch.run()).map(|()| watched)
         }
-        let health = Health::new("kubernetes");
+        let health = Health::new(Source::Kubernetes);
         Ok(Self {
             name: api.node.clone(),
             node: watch(api, &health, "nodes", "metadata.name")?,
@@ -68,7 +69,7 @@ impl Watcher {
         })
     }
 
-    /// `sample` holds what the kernel says. If a watch has the lock, the last facts stand.
+    /// `sample` holds what the kernel says. If a watch has the lock, the last result is returned.
     pub fn read(&mut self, sample: &Sample) -> Option<Kubernetes> {
         if let (Ok(node), Ok(mut pods)) = (self.node.try_lock(), self.pods.try_lock()) {
             let failing_since = [node.failing_since, pods.failing_since].into_iter().flatten();
@@ -88,7 +89,7 @@ impl Watcher {
                 node.allocatable.as_ref().filter(|_| is_fresh).map(|allocatable| Allocations {
                     cordon: node.cordon.clone(),
                     rejections,
-                    ..balance(allocatable, totals, sample)
+                    ..allocations_of(allocatable, totals, sample)
                 });
             self.last = Some(Kubernetes { allocations, pods: totals.pods.clone() });
         }
@@ -96,7 +97,7 @@ impl Watcher {
     }
 }
 
-fn balance(allocatable: &Amounts, totals: &Totals, sample: &Sample) -> Allocations {
+fn allocations_of(allocatable: &Amounts, totals: &Totals, sample: &Sample) -> Allocations {
     let (pods, usage) = (&totals.pods.0, Usage::of(&sample.cgroups));
     let usage = usage.as_ref();
     let line = |resource: &str| {

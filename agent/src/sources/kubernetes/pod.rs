@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::{
     quantity::Quantity,
-    resources::{Amounts, Resources, Turn},
+    resources::{Amounts, Phase, Resources},
     watch::Versioned,
 };
 use crate::sample::{self, ResourceTotals, Spec, units::WallTime};
@@ -138,15 +138,16 @@ impl Pod {
         let Self { metadata, spec, .. } = self;
         let first = spec.init_containers.iter().map(|container| {
             (
-                if container.restart_policy == "Always" { Turn::Lasting } else { Turn::Init },
+                if container.restart_policy == "Always" { Phase::Main } else { Phase::Init },
                 container,
             )
         });
-        let all = first.chain(spec.containers.iter().map(|container| (Turn::Lasting, container)));
-        let all: Vec<_> =
-            all.map(|(turn, container)| (turn, &container.name, self.held_by(container))).collect();
-        let turns: Vec<_> = all.iter().map(|(turn, _, resources)| (*turn, resources)).collect();
-        let total = Resources::of_pod(&turns, &spec.resources, &spec.overhead);
+        let all = first.chain(spec.containers.iter().map(|container| (Phase::Main, container)));
+        let all: Vec<_> = all
+            .map(|(phase, container)| (phase, &container.name, self.held_by(container)))
+            .collect();
+        let phases: Vec<_> = all.iter().map(|(phase, _, resources)| (*phase, resources)).collect();
+        let total = Resources::of_pod(&phases, &spec.resources, &spec.overhead);
 
         let limit = |container: &Resources, resource: &str| {
             container.limits.get(resource).or(spec.resources.limits.get(resource))
@@ -156,10 +157,10 @@ impl Pod {
         });
         // The sum of some containers' limits does not hold the others back.
         let pod_limit = |resource: &str| {
-            let is_held = |&(turn, container): &(Turn, &Resources)| {
-                turn == Turn::Init || limit(container, resource).is_some()
+            let is_held = |&(phase, container): &(Phase, &Resources)| {
+                phase == Phase::Init || limit(container, resource).is_some()
             };
-            total.limits.get(resource).filter(|_| turns.iter().all(is_held))
+            total.limits.get(resource).filter(|_| phases.iter().all(is_held))
         };
         let facts = sample::Pod {
             namespace: metadata.namespace.clone(),

@@ -4,12 +4,13 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use crate::sample::{Rejection, units::WallTime};
 
+/// A rejection counts as recent for this long. The docs and the metrics name the figure.
 const RECENT_MINUTES: u64 = 10;
 
-/// Each has series of its own. The rest fold into one, with the reason `other`.
+/// How many pairs of reason and owner get series. The rest fold into one, with the reason `other`.
 const LISTED: usize = 5;
 
-/// Past this many, as when each pod has a Job of its own, new owners go unnamed.
+/// Past this many, as when each pod has a Job of its own, new owners go unnamed. A guess.
 const MOST_TALLIES: usize = 2048;
 
 type Key = (String, Option<String>);

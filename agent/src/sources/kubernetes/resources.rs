@@ -41,23 +41,23 @@ pub struct Resources {
 
 /// When a container runs, relative to the others.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Turn {
+pub enum Phase {
     /// Alone, but for the sidecars before it.
     Init,
     /// From its start to the pod's end: a sidecar or an ordinary container.
-    Lasting,
+    Main,
 }
 
 impl Resources {
     /// `containers` are in the order in which they start, and `own` is the pod-level setting.
-    pub fn of_pod(containers: &[(Turn, &Self)], own: &Self, overhead: &Amounts) -> Self {
+    pub fn of_pod(containers: &[(Phase, &Self)], own: &Self, overhead: &Amounts) -> Self {
         let total = |side: fn(&Self) -> &Amounts| {
-            let (mut lasting, mut peak) = (Amounts::default(), Amounts::default());
-            for &(turn, container) in containers {
-                let during = lasting.clone().plus(side(container));
+            let (mut running, mut peak) = (Amounts::default(), Amounts::default());
+            for &(phase, container) in containers {
+                let during = running.clone().plus(side(container));
                 peak = peak.at_least(&during);
-                if turn == Turn::Lasting {
-                    lasting = during;
+                if phase == Phase::Main {
+                    running = during;
                 }
             }
             peak.merge(side(own), |_, own| own)

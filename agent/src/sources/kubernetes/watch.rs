@@ -19,12 +19,17 @@ use serde::{
 use super::api::{self, Api, Refusal};
 use crate::runtime::remote::{Backoff, Health};
 
+/// A guess: twice the API server's own default for a request.
 const LIST_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// How long the server is asked to keep a watch open.
+/// How long the server is asked to keep a watch open. It is the range that client-go uses.
 const WATCH_SECONDS: std::ops::Range<u64> = 300..600;
 
+/// How much longer than that the client waits for the server to end it. A guess.
+const WATCH_GRACE: Duration = Duration::from_secs(15);
+
 /// A watch that ends sooner counts as a failure, or a faulty proxy would cause a tight loop.
+/// A guess.
 const SHORTEST_WATCH: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,7 +100,7 @@ impl<S: Store> Watch<S> {
             "{path}&watch=1&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}"
         );
         let (began, body) =
-            (Instant::now(), self.api.get(&path, Duration::from_secs(seconds + 15))?);
+            (Instant::now(), self.api.get(&path, Duration::from_secs(seconds) + WATCH_GRACE)?);
         self.report(None);
         for event in serde_json::Deserializer::from_reader(BufReader::new(body)).into_iter() {
             // A load balancer can cut an idle watch. The next one shows whether more is wrong.

@@ -1,4 +1,4 @@
-//! Runs the agent's own sources for a moment, so that the doctor cannot disagree with it.
+//! Runs the agent's own sources for a moment, so that `doctor` cannot disagree with it.
 
 use std::{
     fs::File,
@@ -9,24 +9,28 @@ use std::{
 };
 
 use anyhow::Result;
+use rustix::thread::{CapabilitySet, capabilities};
 
 use crate::{
     history::History,
     runtime::{clock::monotonic, locked_memory},
-    sample::{Counter, Sample, units::Bytes},
+    sample::{Counter, Problem, Sample, Source, units::Bytes},
     sources::{Host, Sources},
 };
 
-/// Names and details come from workers, which answer a sample late.
+/// Pod names and `memory.stat` are read on other threads, and can arrive a sample late. So samples
+/// are taken until every cgroup has been read, within these bounds. All three are guesses.
 const LEAST_SAMPLES: usize = 3;
 const MOST_SAMPLES: usize = 25;
 const PAUSE: Duration = Duration::from_millis(150);
 
-pub struct Evidence {
+pub struct Observations {
     pub sample: Sample,
     pub history: History,
     /// Why the agent could not lock itself in memory.
-    pub lock_problem: Option<String>,
+    pub lock_problem: Option<Problem>,
+    /// False with `--no-ebpf`.
+    pub use_ebpf: bool,
     /// It may read `wchan` of any thread.
     pub may_trace: bool,
     /// The kernel shows the addresses of its functions, so a stack can be read.
@@ -35,14 +39,14 @@ pub struct Evidence {
     pub protected: Option<Bytes>,
 }
 
-impl Evidence {
+impl Observations {
     pub fn gather(host_root: &Path, use_ebpf: bool) -> Result<Self> {
         locked_memory::prepare();
-        let lock_problem = locked_memory::lock_code().err().map(|error| format!("{error:#}"));
+        let lock_problem = locked_memory::lock_code().err();
         let mut sources = Sources::start(Host::open(host_root, use_ebpf)?)?;
         let (mut sample, mut history) = (Sample::default(), History::default());
         for taken in 1..=MOST_SAMPLES {
-            sample = sources.sample(monotonic().into());
+            sample = sources.sample(monotonic().into(), None);
             history.record(&sample);
             let is_read = sample
                 .cgroups
@@ -62,11 +66,11 @@ impl Evidence {
         };
         let protected = protection("memory.min").max(protection("memory.low"));
         let (may_trace, sees_symbols) = (may_trace(), sees_symbols(host_root));
-        Ok(Self { sample, history, lock_problem, may_trace, sees_symbols, protected })
+        Ok(Self { sample, history, lock_problem, use_ebpf, may_trace, sees_symbols, protected })
     }
 
-    pub fn is_up(&self, source: &str) -> bool {
-        self.sample.sources.iter().any(|state| state.name == source && state.problem.is_none())
+    pub fn is_up(&self, source: Source) -> bool {
+        self.sample.sources.iter().any(|state| state.name == source && state.is_up())
     }
 
     /// Whether any cgroup has this counter.
@@ -76,14 +80,10 @@ impl Evidence {
 }
 
 fn may_trace() -> bool {
-    const CAP_SYS_PTRACE: u32 = 19;
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
-    let bits = effective.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok());
-    bits.is_some_and(|bits| bits >> CAP_SYS_PTRACE & 1 == 1)
+    capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_PTRACE))
 }
 
-/// Without the right, every address reads as zero.
+/// Without CAP_SYSLOG, every address reads as zero.
 fn sees_symbols(host_root: &Path) -> bool {
     let table = File::open(host_root.join("proc/kallsyms")).map(BufReader::new);
     let mut lines = table.into_iter().flat_map(BufRead::lines).map_while(Result::ok);
