@@ -4,10 +4,14 @@ use std::{
     io::{BufRead, BufReader},
     process::{Child, Command, ExitStatus, Stdio},
     sync::mpsc::{self, Receiver},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use foreshock_lab::scrape::{self, Metrics};
+pub use foreshock_lab::wait::eventually;
+use foreshock_lab::{
+    process::{Process, Running},
+    scrape::{self, Metrics},
+};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -15,10 +19,10 @@ use nix::{
 use serde_json::Value;
 
 /// Only a test that is going to fail waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Agent {
-    pub process: Child,
+    running: Running,
     pub url: String,
     log: Receiver<Value>,
 }
@@ -35,27 +39,23 @@ impl Agent {
                 let _ = sender.send(serde_json::from_str(&line).expect(&line));
             }
         });
-        let mut agent = Self { process, url: String::new(), log };
-        let first = agent.log.recv_timeout(PATIENCE).expect("the agent starts");
+        let mut agent = Self { running: Running(process), url: String::new(), log };
+        let first = agent.log.recv_timeout(TIMEOUT).expect("the agent starts");
         agent.url = format!("http://{}", first["address"].as_str().unwrap());
         agent
     }
 
     #[allow(dead_code, reason = "not every test binary that shares this file needs it")]
     pub fn without_log(process: Child, url: String) -> Self {
-        Self { process, url, log: mpsc::channel().1 }
+        Self { running: Running(process), url, log: mpsc::channel().1 }
     }
 
-    /// A size from `/proc/PID/status`.
-    pub fn status_kib(&self, key: &str) -> u64 {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with(key)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    pub fn process(&self) -> Process {
+        self.running.process()
     }
 
     pub fn get(&self, path: &str) -> String {
-        scrape::get(&format!("{}{path}", self.url), PATIENCE).unwrap()
+        scrape::get(&format!("{}{path}", self.url), TIMEOUT).unwrap()
     }
 
     pub fn metrics(&self) -> Metrics {
@@ -77,25 +77,7 @@ impl Agent {
 
     /// Sends SIGTERM, and returns how it exited and the rest of its log.
     pub fn stop(mut self) -> (ExitStatus, Vec<Value>) {
-        kill(Pid::from_raw(self.process.id() as i32), Signal::SIGTERM).unwrap();
-        (self.process.wait().unwrap(), self.log.iter().collect())
+        kill(Pid::from_raw(self.process().0 as i32), Signal::SIGTERM).unwrap();
+        (self.running.0.wait().unwrap(), self.log.iter().collect())
     }
-}
-
-impl Drop for Agent {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
-pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    let started = Instant::now();
-    while started.elapsed() < PATIENCE {
-        if let Some(found) = attempt() {
-            return Some(found);
-        }
-        std::thread::sleep(Duration::from_millis(100));
-    }
-    None
 }

@@ -7,17 +7,14 @@ use std::{
     time::Duration,
 };
 
-use foreshock_cluster::{
-    programs,
-    server::{Server, free_port},
-};
-use foreshock_lab::{scrape, tools};
+use foreshock_cluster::programs;
+use foreshock_lab::{ports::free_address, process::Running, scrape, tools};
 use serde_json::{Value, json};
 
 use crate::{
     FORESHOCK,
     agent::{Agent, eventually},
-    cli::refusal,
+    command::{foreshock, refusal, stdout},
     host::Host,
     relay::{Mode, Relay},
     workloads::burst,
@@ -26,12 +23,8 @@ use crate::{
 const SOURCE: &[(&str, &str)] = &[("source", "alertmanager")];
 
 struct Alertmanager {
-    _process: Server,
+    _process: Running,
     address: SocketAddr,
-}
-
-fn free_address() -> SocketAddr {
-    ([127, 0, 0, 1], free_port().unwrap()).into()
 }
 
 impl Alertmanager {
@@ -44,7 +37,7 @@ impl Alertmanager {
             .arg(format!("--storage.path=data-{address}"))
             .arg(format!("--web.listen-address={address}"))
             .args(flags);
-        let _process = Server::start("pushed-alertmanager", command).unwrap();
+        let _process = Running::logged("pushed-alertmanager", command).unwrap();
         eventually(|| TcpStream::connect(address).ok()).expect("Alertmanager starts");
         Self { _process, address }
     }
@@ -69,9 +62,8 @@ pub fn await_problem(agent: &Agent, source: &str, words: &[&str]) {
     assert!(found.is_some(), "{source} never had {words:?}, but {:?}", problem());
 }
 
-pub fn threads(agent: &Agent) -> Vec<std::ffi::OsString> {
-    let tasks = fs::read_dir(format!("/proc/{}/task", agent.process.id())).unwrap();
-    tasks.map(|task| task.unwrap().file_name()).collect()
+pub fn threads(agent: &Agent) -> Vec<i32> {
+    agent.process().threads("comm").map(|(id, _)| id).collect()
 }
 
 #[test]
@@ -81,10 +73,10 @@ fn a_replica_that_is_down_slow_or_failing_delays_nothing_and_catches_up() {
     let leaker = host.add_pod("leaker", 1, 1);
     host.write("token", "\u{feff}s3cret-1\r\n");
     let start = |address| Alertmanager::start(&host, address, &[]);
-    let [healthy, slow, failing] = [(); 3].map(|()| start(free_address()));
+    let [healthy, slow, failing] = [(); 3].map(|()| start(free_address().unwrap()));
     let relays =
         [Relay::start(slow.address, Mode::Slow), Relay::start(failing.address, Mode::Failing)];
-    let down = free_address();
+    let down = free_address().unwrap();
     let (last, by_name) = (relays[1].address, healthy.address.port());
     let urls =
         format!("{down}, {},http://me:s3cret@{last}/, localhost:{by_name}", relays[0].address);
@@ -132,7 +124,7 @@ fn a_replica_that_is_down_slow_or_failing_delays_nothing_and_catches_up() {
 fn each_address_of_a_name_gets_the_alert_even_once_the_name_is_gone() {
     let host = Host::v2();
     host.set_heap("hog", 1);
-    let port = free_address().port();
+    let port = free_address().unwrap().port();
     let hung = TcpListener::bind(("127.0.0.2", port)).unwrap();
     let replicas =
         [3, 4].map(|last| Alertmanager::start(&host, ([127, 0, 0, last], port).into(), &[]));
@@ -169,7 +161,7 @@ fn each_address_of_a_name_gets_the_alert_even_once_the_name_is_gone() {
 fn the_alert_resolves_when_the_warning_clears() {
     let host = Host::v2();
     host.set_heap("hog", 1);
-    let server = Alertmanager::start(&host, free_address(), &[]);
+    let server = Alertmanager::start(&host, free_address().unwrap(), &[]);
     let agent = Agent::start(host.command().args(["--alertmanager", &server.address.to_string()]));
     agent.await_metric("source_up", SOURCE, 1.0);
     burst(&host, &agent, "hog".as_ref());
@@ -192,7 +184,7 @@ fn only_the_given_ca_is_trusted_and_it_can_be_replaced() {
         );
         let mut openssl = Command::new("openssl");
         openssl.current_dir(host.path("")).args(flags.split_whitespace());
-        assert!(openssl.output().unwrap().status.success());
+        stdout(&mut openssl);
         fs::read_to_string(host.path(format!("{name}.pem"))).unwrap()
     };
     let (ca, stranger) = (certify("ca", ""), certify("stranger", ""));
@@ -201,7 +193,8 @@ fn only_the_given_ca_is_trusted_and_it_can_be_replaced() {
         "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:false -addext subjectAltName=DNS:localhost",
     );
     host.write("web.yml", "tls_server_config: {cert_file: server.pem, key_file: server.key}");
-    let server = Alertmanager::start(&host, free_address(), &["--web.config.file=web.yml"]);
+    let server =
+        Alertmanager::start(&host, free_address().unwrap(), &["--web.config.file=web.yml"]);
 
     host.write("trusted.pem", &stranger);
     let url = format!("https://localhost:{}", server.address.port());
@@ -226,12 +219,17 @@ fn a_mistake_is_one_clear_line_and_shows_no_secret() {
         (["--alert-label", "prod"], "KEY=VALUE"),
     ] {
         let mut command = host.command();
-        command.args(["--listen", "127.0.0.1:0", "--alertmanager", &free_address().to_string()]);
+        command.args([
+            "--listen",
+            "127.0.0.1:0",
+            "--alertmanager",
+            &free_address().unwrap().to_string(),
+        ]);
         let line = refusal(command.args(flags));
         assert!(line.contains(cause) && !line.contains("s3cret"), "{line}");
     }
-    let mut command = Command::new(FORESHOCK);
-    command.args(["run", "--help"]).env("FORESHOCK_ALERTMANAGER", "http://me:s3cret@127.0.0.1");
-    let help = String::from_utf8(command.output().unwrap().stdout).unwrap();
+    let mut command = foreshock(&["run", "--help"]);
+    command.env("FORESHOCK_ALERTMANAGER", "http://me:s3cret@127.0.0.1");
+    let help = stdout(&mut command);
     assert!(help.contains("FORESHOCK_ALERTMANAGER") && !help.contains("s3cret"));
 }

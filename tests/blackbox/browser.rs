@@ -6,8 +6,9 @@ use foreshock_lab::tools;
 use serde_json::Value;
 
 use crate::{
+    command::outcome,
     host::Host,
-    on_call::{MARKUP_AS_TEXT, agent_with_a_hostile_culprit, outcome, report},
+    on_call::{MARKUP_AS_TEXT, agent_with_a_hostile_culprit, report},
 };
 
 /// Puts each page in frames of both widths, and writes what it measures of them.

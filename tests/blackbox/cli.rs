@@ -1,22 +1,12 @@
 //! Starting, stopping, and what a mistake looks like.
 
-use std::{
-    io::Write,
-    net::{TcpListener, TcpStream},
-    process::Command,
+use std::net::TcpListener;
+
+use crate::{
+    agent::Agent,
+    command::{foreshock, refusal},
+    host::Host,
 };
-
-use crate::{FORESHOCK, agent::Agent, host::Host};
-
-/// The one line that a failing command prints.
-#[track_caller]
-pub fn refusal(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let text = String::from_utf8(output.stderr).unwrap();
-    assert!(!output.status.success());
-    assert_eq!(text.lines().count(), 1, "{text}");
-    text
-}
 
 #[test]
 fn a_taken_port_is_one_clear_line() {
@@ -30,9 +20,7 @@ fn a_taken_port_is_one_clear_line() {
 fn a_wrong_host_root_is_one_clear_line() {
     let empty = tempfile::tempdir().unwrap();
     let line = refusal(
-        Command::new(FORESHOCK)
-            .args(["run", "--listen", "127.0.0.1:0"])
-            .env("FORESHOCK_HOST_ROOT", empty.path()),
+        foreshock(&["run", "--listen", "127.0.0.1:0"]).env("FORESHOCK_HOST_ROOT", empty.path()),
     );
     assert!(
         line.contains("--host-root") && line.contains(empty.path().to_str().unwrap()),
@@ -48,7 +36,7 @@ fn a_bad_flag_is_one_clear_line() {
         (&["--listen", "9747"], "HOST:PORT"),
         (&["--log-format", "xml"], "text, json"),
     ] {
-        let line = refusal(Command::new(FORESHOCK).arg("run").args(flags));
+        let line = refusal(foreshock(&["run"]).args(flags));
         assert!(line.contains(cause), "{line}");
     }
 }
@@ -56,10 +44,8 @@ fn a_bad_flag_is_one_clear_line() {
 #[test]
 fn sigterm_exits_cleanly_and_a_missing_source_was_logged_once() {
     let host = Host::v1();
-    let mut command = Command::new(FORESHOCK);
     let agent = Agent::start(
-        command
-            .arg("run")
+        foreshock(&["run"])
             .env("FORESHOCK_NO_EBPF", "1")
             .env("FORESHOCK_RECORD_DIR", "")
             .env("FORESHOCK_HOST_ROOT", host.path("")),
@@ -76,18 +62,4 @@ fn sigterm_exits_cleanly_and_a_missing_source_was_logged_once() {
         log.iter()
             .any(|line| line["problem"].as_str().is_some_and(|problem| problem.contains("psi=1")))
     );
-}
-
-#[test]
-fn idle_clients_do_not_lock_a_scrape_out() {
-    let host = Host::v2();
-    let agent = host.agent();
-    let connect = |_| {
-        let mut client = TcpStream::connect(agent.url.trim_start_matches("http://")).unwrap();
-        client.write_all(b"GET /met").unwrap();
-        client
-    };
-    let _idle: Vec<_> = (0..300).map(connect).collect();
-    assert_eq!(agent.get("/healthz"), "ok\n");
-    assert!(std::fs::read_dir(format!("/proc/{}/fd", agent.process.id())).unwrap().count() < 100);
 }

@@ -12,8 +12,8 @@ use serde_json::Value;
 
 use crate::{
     FORESHOCK,
+    command::{foreshock, outcome},
     host::Host,
-    on_call::{foreshock, outcome},
 };
 
 struct Diagnosis(Value);

@@ -1,14 +1,12 @@
 //! Clients, readers and threads that misbehave.
 
 use std::{
-    fs,
     io::{Read, Write},
     net::TcpStream,
     time::Duration,
 };
 
-use foreshock_cluster::server::free_port;
-use foreshock_lab::{process::Process, scrape};
+use foreshock_lab::{ports::free_address, scrape};
 use nix::{
     fcntl::{FcntlArg, fcntl},
     sys::{
@@ -22,6 +20,10 @@ use crate::{
     agent::{Agent, eventually},
     host::Host,
 };
+
+fn heap_kib(agent: &Agent) -> u64 {
+    agent.process().status_kib("RssAnon").unwrap()
+}
 
 fn connect(agent: &Agent, opening: &[u8]) -> TcpStream {
     let mut client = TcpStream::connect(agent.url.trim_start_matches("http://")).unwrap();
@@ -38,7 +40,7 @@ fn a_thousand_idle_or_slow_clients_hold_up_no_scrape_and_little_memory() {
     (0..60).for_each(|number| drop(host.add_pod(&format!("web-{number}"), number, 10)));
     let agent = host.agent();
     agent.await_metric("source_up", &[("source", "cgroup_stats")], 1.0);
-    let before = agent.status_kib("RssAnon");
+    let before = heap_kib(&agent);
 
     let unfinished = [b"GET /metrics HTTP/1.1\r\nA: ".as_slice(), &[b'a'; 15_000]].concat();
     let never_read = b"GET /metrics HTTP/1.1\r\n\r\n".repeat(3);
@@ -50,8 +52,9 @@ fn a_thousand_idle_or_slow_clients_hold_up_no_scrape_and_little_memory() {
             assert!(agent.metrics().sum("memory_headroom_bytes", &[]).is_some());
         }
     }
-    assert!((1..100).contains(&Process(agent.process.id()).descriptors()));
-    assert!(agent.status_kib("RssAnon") < before + 6 * 1024);
+    assert_eq!(agent.get("/healthz"), "ok\n");
+    assert!((1..100).contains(&agent.process().descriptors()));
+    assert!(heap_kib(&agent) < before + 6 * 1024);
 }
 
 #[test]
@@ -63,10 +66,10 @@ fn an_oversized_request_is_refused() {
     connect(&agent, &head).read_exact(&mut answer).unwrap();
     assert_eq!(&answer, b"HTTP/1.1 431");
 
-    let before = agent.status_kib("RssAnon");
+    let before = heap_kib(&agent);
     let mut client = connect(&agent, b"POST / HTTP/1.1\r\nContent-Length: 9999999999\r\n\r\n");
     assert!((0..4096).try_for_each(|_| client.write_all(&[0; 65_536])).is_err());
-    assert!(agent.status_kib("RssAnon") < before + 2 * 1024);
+    assert!(heap_kib(&agent) < before + 2 * 1024);
     assert_eq!(agent.get("/healthz"), "ok\n");
 }
 
@@ -75,7 +78,7 @@ fn sampling_goes_on_while_nobody_reads_the_log() {
     let (_unread, mut log) = std::io::pipe().unwrap();
     let capacity = fcntl(&log, FcntlArg::F_GETPIPE_SZ).unwrap();
     log.write_all(&vec![b'\n'; capacity as usize]).unwrap();
-    let address = format!("127.0.0.1:{}", free_port().unwrap());
+    let address = free_address().unwrap().to_string();
     let host = Host::v2();
     let process = host.command().args(["--listen", &address]).stderr(log).spawn().unwrap();
     let agent = Agent::without_log(process, format!("http://{address}"));
@@ -94,11 +97,8 @@ fn a_sampler_that_has_stopped_shows_in_the_health_check_and_the_metrics() {
     let host = Host::v2();
     let agent = host.agent();
     agent.get("/healthz");
-    let threads = fs::read_dir(format!("/proc/{}/task", agent.process.id())).unwrap().flatten();
-    let mut samplers = threads.filter(|thread| {
-        fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name == "sampler\n")
-    });
-    let sampler = samplers.next().unwrap().file_name().to_str().unwrap().parse().unwrap();
+    let (sampler, _) =
+        agent.process().threads("comm").find(|(_, name)| name == "sampler\n").unwrap();
     let url = &agent.url;
     let health = || scrape::get(&format!("{url}/healthz"), Duration::from_secs(60));
 

@@ -4,6 +4,7 @@ mod agent;
 mod alertmanager;
 mod browser;
 mod cli;
+mod command;
 mod doctor;
 mod fuzz;
 mod hardening;

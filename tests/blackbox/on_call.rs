@@ -5,36 +5,26 @@ use std::{
     io::{Read, Write},
     net::TcpListener,
     os::unix::ffi::OsStrExt,
-    process::{Command, Output, Stdio},
+    process::{Command, Stdio},
 };
 
 use serde_json::{Value, json};
 
 use crate::{
-    FORESHOCK, agent::Agent, cli::refusal, host::Host, recording::trace, workloads::burst,
+    agent::Agent,
+    command::{foreshock, outcome, refusal, stdout},
+    host::Host,
+    recording::trace,
+    workloads::burst,
 };
 
 /// A cgroup's name may hold anything but a slash. U+009B starts an escape sequence too.
 pub const MARKUP: &[u8] = b"<img src=x onerror=a()>\"'&\n\x1b[2J\xc2\x9b\xff";
 pub const MARKUP_AS_TEXT: &str = "<img src=x onerror=a()>\"'&\\n\\u{1b}[2J\\u{9b}\u{fffd}";
 
-pub fn foreshock(arguments: &[&str]) -> Command {
-    let mut command = Command::new(FORESHOCK);
-    command.args(arguments).env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE");
-    command
-}
-
-/// The exit code, and standard output.
-pub fn outcome(command: &mut Command) -> (i32, String) {
-    let Output { status, stdout, .. } = command.output().unwrap();
-    (status.code().unwrap(), String::from_utf8(stdout).unwrap())
-}
-
 pub fn report(scenario: &str, flags: &[&str]) -> String {
     let recording = trace(&format!("{scenario}.foreshock"));
-    let (code, page) = outcome(foreshock(&["report"]).arg(recording).args(flags));
-    assert_eq!(code, 0);
-    page
+    stdout(foreshock(&["report"]).arg(recording).args(flags))
 }
 
 /// A recording agent whose critical warning names [`MARKUP`].

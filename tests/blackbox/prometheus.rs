@@ -2,8 +2,7 @@
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, process::Command, time::Duration};
 
-use foreshock_cluster::server::{Server, free_port};
-use foreshock_lab::{scrape, tools};
+use foreshock_lab::{ports::free_address, process::Running, scrape, tools};
 use serde_json::Value;
 
 use crate::{
@@ -26,14 +25,14 @@ fn promtool_is_silent_and_prometheus_reads_the_names_back() {
     let target = agent.url.trim_start_matches("http://");
     let config = include_str!("../../deploy/prometheus.yml");
     host.write("prometheus.yml", config.replace("127.0.0.1:9747", target).replace("15s", "1s"));
-    let address = format!("127.0.0.1:{}", free_port().unwrap());
+    let address = free_address().unwrap();
     let mut command =
         Command::new(tools::unpack("bookworm", "prometheus").unwrap().join("usr/bin/prometheus"));
     command
         .current_dir(host.path(""))
         .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
     command.arg(format!("--web.listen-address={address}"));
-    let _server = Server::start("scraping-prometheus", command).unwrap();
+    let _server = Running::logged("scraping-prometheus", command).unwrap();
 
     let stored = eventually(|| {
         let url = format!("http://{address}/api/v1/query?query=foreshock_cgroup_memory_held_bytes");

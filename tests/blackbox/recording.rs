@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::{
     FORESHOCK,
     agent::{Agent, eventually},
-    cli::refusal,
+    command::refusal,
     host::Host,
     workloads::{HOSTILE, burst},
 };

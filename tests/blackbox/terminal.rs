@@ -7,8 +7,9 @@ use foreshock_lab::tools;
 use crate::{
     FORESHOCK,
     agent::eventually,
+    command::outcome,
     host::Host,
-    on_call::{MARKUP_AS_TEXT, agent_with_a_hostile_culprit, outcome},
+    on_call::{MARKUP_AS_TEXT, agent_with_a_hostile_culprit},
     recording::trace,
 };
 

@@ -13,6 +13,7 @@ use std::{
 };
 
 use agent::{Agent, eventually};
+use foreshock_lab::process::Process;
 use nix::fcntl::{SpliceFFlags, splice};
 
 fn foreshock() -> PathBuf {
@@ -42,8 +43,9 @@ fn the_probes_attach_and_count_and_the_agent_is_small_and_locked() {
         ""
     );
 
-    assert!(agent.status_kib("VmRSS") <= 16 * 1024);
-    assert!(agent.status_kib("VmLck") >= agent.status_kib("VmRSS") - 64);
+    let kib = |key| agent.process().status_kib(key).unwrap();
+    assert!(kib("VmRSS") <= 16 * 1024);
+    assert!(kib("VmLck") >= kib("VmRSS") - 64);
     assert!(agent.stop().0.success());
 }
 
@@ -79,8 +81,9 @@ fn every_thread_has_given_up_what_only_start_up_needs() {
     const KILL: u64 = 1 << 5;
     let agent = Agent::start(Command::new(foreshock()).arg("run"));
     agent.await_metric("source_up", &[("source", "ebpf")], 1.0);
-    for thread in fs::read_dir(format!("/proc/{}/task", agent.process.id())).unwrap() {
-        let status = fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
+    let threads: Vec<_> = agent.process().threads("status").collect();
+    assert!(!threads.is_empty());
+    for (_, status) in threads {
         let permitted = status.lines().find_map(|line| line.strip_prefix("CapPrm:\t")).unwrap();
         let permitted = u64::from_str_radix(permitted, 16).unwrap();
         assert_eq!(permitted & (PERFMON | SYSLOG | SYS_ADMIN | KILL), 0, "{status}");
@@ -107,13 +110,8 @@ fn a_wait_site_needs_no_right_to_trace() {
         splicer
             .spawn_scoped(scope, || splice(&pipe, None, &socket, None, 4, SpliceFFlags::empty()))
             .unwrap();
-        let has_blocked = |thread: fs::DirEntry| {
-            fs::read_to_string(thread.path().join("stat"))
-                .is_ok_and(|it| it.contains("(splicer) S"))
-        };
-        eventually(|| {
-            fs::read_dir("/proc/self/task").unwrap().flatten().any(has_blocked).then_some(())
-        });
+        let own = Process(std::process::id());
+        eventually(|| own.threads("stat").find(|(_, stat)| stat.contains("(splicer) S")));
         scope.spawn(|| (&pipe).read(&mut [0]));
         let site = eventually(|| {
             let status = agent.status();

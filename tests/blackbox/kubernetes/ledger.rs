@@ -141,7 +141,7 @@ fn ten_thousand_failed_pods_fit_in_32_mib() {
     for (way, agent) in [("watched", watching), ("listed", start())] {
         agent.await_metric("kubernetes_rejected_pods_remaining", STORM, 10_000.0);
         agent.await_metric("source_up", WATCHES, 1.0);
-        let peak = peak_kib(&agent);
+        let peak = agent.process().status_kib("VmHWM").unwrap();
         println!("10,000 failed pods and 250 live ones, {way}: a peak of {peak} KiB");
         assert!(peak < 32 * 1024);
     }
@@ -150,9 +150,4 @@ fn ten_thousand_failed_pods_fit_in_32_mib() {
 #[expect(deprecated, reason = "it is the agent's own provider")]
 fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
-}
-
-fn peak_kib(agent: &Agent) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", agent.process.id())).unwrap();
-    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     agent::Agent,
-    cli::refusal,
+    command::refusal,
     host::Host,
     relay::{Mode, Relay},
 };

@@ -6,14 +6,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use foreshock_lab::scrape;
+use foreshock_lab::{ports::free_port, process::Running, scrape, wait::wait_for};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{
-    chart, programs,
-    server::{Server, free_port, wait_for},
-};
+use crate::{chart, programs};
 
 /// Shorter than the shipped one, so that a second notification would show at once.
 pub const GROUP_INTERVAL: Duration = Duration::from_secs(2);
@@ -27,7 +24,7 @@ pub struct Notification {
 pub struct Alertmanager {
     pub port: u16,
     notifications: Arc<Mutex<Vec<Notification>>>,
-    _server: Server,
+    _server: Running,
     _folder: TempDir,
 }
 
@@ -49,7 +46,7 @@ impl Alertmanager {
         let mut command = programs::alertmanager()?;
         command.current_dir(folder.path()).args(["--config.file=config.yml", "--storage.path=."]);
         command.arg(format!("--web.listen-address=127.0.0.1:{port}"));
-        let server = Server::start("alertmanager", command)?;
+        let server = Running::logged("alertmanager", command)?;
         let alertmanager = Self { port, notifications, _server: server, _folder: folder };
         wait_for("Alertmanager", || alertmanager.alerts())?;
         Ok(alertmanager)

@@ -1,10 +1,10 @@
 //! The Helm chart, and the other files under `deploy`.
 
 use anyhow::{Context, Result, ensure};
-use foreshock_lab::tools;
+use foreshock_lab::{tools, wait::wait_for};
 use serde_json::Value;
 
-use crate::{control_plane::ControlPlane, image, programs, server::wait_for};
+use crate::{control_plane::ControlPlane, image, programs};
 
 pub const FOLDER: &str = "deploy/chart";
 pub const NAMESPACE: &str = "foreshock";

@@ -6,15 +6,17 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use foreshock_lab::tools;
+use foreshock_lab::{
+    ports::{free_address, free_port},
+    process::Running,
+    tools,
+    wait::wait_for,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use xshell::cmd;
 
-use crate::{
-    node, programs,
-    server::{Server, free_port, wait_for},
-};
+use crate::{node, programs};
 
 /// Where a guest and its pods find the API server: the first service address.
 pub const SERVICE_ADDRESS: &str = "10.0.2.1";
@@ -24,8 +26,8 @@ pub struct ControlPlane {
     pub admin_token: String,
     pub(crate) node_token: String,
     etcd_url: String,
-    api_server: Option<Server>,
-    others: Vec<Server>,
+    api_server: Option<Running>,
+    others: Vec<Running>,
     folder: TempDir,
 }
 
@@ -44,12 +46,12 @@ impl ControlPlane {
         shell.write_file("tokens.csv", users)?;
         cmd!(shell, "openssl genrsa -out accounts.key 2048").ignore_stderr().read()?;
 
-        let url = || free_port().map(|port| format!("http://127.0.0.1:{port}"));
+        let url = || free_address().map(|address| format!("http://{address}"));
         let (etcd, etcd_url, peer_url) = (programs::kubernetes("etcd")?, url()?, url()?);
         let etcd =
             cmd!(shell, "{etcd} --data-dir etcd --unsafe-no-fsync --listen-peer-urls {peer_url}")
                 .args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
-        let (others, port) = (vec![Server::start("etcd", etcd)?], free_port()?);
+        let (others, port) = (vec![Running::logged("etcd", etcd)?], free_port()?);
         let mut plane =
             Self { port, admin_token, node_token, etcd_url, api_server: None, others, folder };
         let config = kubeconfig(&plane.url(), &plane.ca_file(), &plane.admin_token);
@@ -68,7 +70,7 @@ impl ControlPlane {
             let mut command = self.program(name)?;
             command.args(["--kubeconfig=kubeconfig", "--secure-port=0", "--leader-elect=false"]);
             command.args(flags);
-            self.others.push(Server::start(name, command)?);
+            self.others.push(Running::logged(name, command)?);
         }
         // No pod is admitted before that.
         wait_for("the controllers", || self.kubectl(&["get", "serviceaccount", "default"]))?;
@@ -97,7 +99,7 @@ impl ControlPlane {
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
         ]);
-        self.api_server = Some(Server::start("kube-apiserver", command)?);
+        self.api_server = Some(Running::logged("kube-apiserver", command)?);
         wait_for("the API server", || self.kubectl(&["get", "--raw", "/readyz"]))?;
         wait_for("the default namespace", || self.get(&["namespace", "default"]).map(drop))
     }

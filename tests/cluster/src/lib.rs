@@ -11,5 +11,4 @@ pub mod node;
 pub mod operator;
 pub mod programs;
 pub mod prometheus;
-pub mod server;
 pub mod workloads;

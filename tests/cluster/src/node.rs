@@ -15,7 +15,9 @@ use anyhow::{Context, Result, ensure};
 use foreshock_lab::{
     machine::{self, Guest, Image},
     plan::Plan,
+    ports::free_ports,
     tools::{self, Arch},
+    wait::{Fatal, wait_for},
 };
 use serde_json::Value;
 use xshell::{Shell, cmd};
@@ -23,7 +25,6 @@ use xshell::{Shell, cmd};
 use crate::{
     control_plane::{self, ControlPlane, SERVICE_ADDRESS},
     image, programs,
-    server::{Frozen, free_port, wait_for},
 };
 
 pub const NAME: &str = "worker-1";
@@ -63,7 +64,7 @@ impl Node {
         let image =
             Image::assemble(machine::REFERENCE, &modules, "/bin/busybox sh /init.sh", fill)?;
 
-        let (pod_port, shell_port) = (free_port()?, free_port()?);
+        let [pod_port, shell_port] = free_ports()?;
         let busybox = machine::REFERENCE.busybox()?;
         let out = |from: String, port: u16| {
             format!(",guestfwd=tcp:{from}-cmd:{} nc 127.0.0.1 {port}", busybox.display())
@@ -90,7 +91,7 @@ impl Node {
         write!(shell, "exec 2>&1; printf +; set -e\n{script}\nprintf '{SUCCESS}'\n")?;
         shell.shutdown(Shutdown::Write)?;
         shell.set_read_timeout(Some(Duration::from_secs(45)))?;
-        shell.read_exact(&mut [0]).context(Frozen)?;
+        shell.read_exact(&mut [0]).context(Fatal("the guest does not answer"))?;
         shell.set_read_timeout(Some(Duration::from_secs(120)))?;
         let mut output = String::new();
         shell.read_to_string(&mut output).with_context(|| format!("`{script}` hangs"))?;

@@ -3,21 +3,16 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use foreshock_lab::{scrape, tools};
+use foreshock_lab::{ports::free_address, process::Running, scrape, tools, wait::wait_for};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use xshell::cmd;
 
-use crate::{
-    control_plane::ControlPlane,
-    node::Node,
-    programs,
-    server::{Server, free_port, wait_for},
-};
+use crate::{control_plane::ControlPlane, node::Node, programs};
 
 pub struct Prometheus {
     pub url: String,
-    _server: Server,
+    _server: Running,
     _folder: TempDir,
 }
 
@@ -51,9 +46,9 @@ impl Prometheus {
         shell.change_dir(folder.path());
         shell.write_file("prometheus.yml", config.to_string())?;
         shell.write_file("rules.yml", rules.to_string())?;
-        let (program, address) = (programs::prometheus()?, format!("127.0.0.1:{}", free_port()?));
+        let (program, address) = (programs::prometheus()?, free_address()?.to_string());
         let command = cmd!(shell, "{program} --web.listen-address={address}");
-        let (url, server) = (format!("http://{address}"), Server::start("prometheus", command)?);
+        let (url, server) = (format!("http://{address}"), Running::logged("prometheus", command)?);
         let prometheus = Self { url, _server: server, _folder: folder };
         wait_for("Prometheus", || prometheus.query("up"))?;
         Ok(prometheus)

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use foreshock_lab::{
     plan::{Actor, Plan, Signal, Work},
+    wait::wait_for,
     watch::LATE_BEAT,
 };
 use serde_json::{Value, json};
@@ -13,7 +14,6 @@ use crate::{
     control_plane::ControlPlane,
     image,
     node::{self, Node},
-    server::wait_for,
 };
 
 pub const NAMESPACE: &str = "default";

@@ -12,6 +12,7 @@ use crate::{
     plan::{Mishap, Plan},
     scrape::{self, Metrics},
     tools::Binaries,
+    wait::eventually,
     watch::{Extent, watch},
 };
 
@@ -35,8 +36,7 @@ pub fn reset(setup: Setup, seed: u64, binaries: &Binaries) -> Result<()> {
     );
 
     let guest = image.boot("reset-after")?;
-    let told = (0..120).find_map(|_| {
-        std::thread::sleep(Duration::from_millis(500));
+    let told = eventually(|| {
         let status = scrape::get(&format!("{}/status", guest.url), Duration::from_secs(1)).ok()?;
         Some(serde_json::from_str::<Value>(&status).ok()?["previous_boot"].take())
             .filter(Value::is_object)

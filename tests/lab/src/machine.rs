@@ -4,9 +4,8 @@
 use std::{
     fs::File,
     io::{BufRead, BufReader, Write},
-    net::TcpListener,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
     sync::mpsc::{self, Receiver},
     time::{Duration, Instant},
 };
@@ -16,6 +15,8 @@ use xshell::{Shell, cmd};
 
 use crate::{
     plan::{Cgroups, MIB, Plan, Signal},
+    ports::free_ports,
+    process::Running,
     scrape,
     tools::{self, Arch, Binaries},
 };
@@ -157,9 +158,7 @@ impl Image {
     /// `forwards` are more options for QEMU's user network, each after a comma.
     pub fn boot_with(&self, name: &str, memory_mib: usize, forwards: &str) -> Result<Guest> {
         let console = &tools::target().join(format!("lab/{name}.log"));
-        let free = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-        let (port, exporter_port) = (free[0].local_addr()?.port(), free[1].local_addr()?.port());
-        drop(free);
+        let [port, exporter_port] = free_ports()?;
         let psi = if self.setup.legacy { "psi=0" } else { "psi=1" };
         let (board, serial): (&[&str], _) = match self.setup.arch {
             Arch::Amd64 => (&[], "ttyS0"),
@@ -208,7 +207,7 @@ impl Image {
             }
         });
         Ok(Guest {
-            qemu,
+            qemu: Running(qemu),
             signals,
             url: format!("http://127.0.0.1:{port}"),
             exporter_url: self.has_peers.then(|| format!("http://127.0.0.1:{exporter_port}")),
@@ -280,7 +279,7 @@ pub fn copy_program(shell: &Shell, binary: &Path, to: &str) -> Result<()> {
 
 /// Dropping it pulls the plug.
 pub struct Guest {
-    qemu: Child,
+    qemu: Running,
     signals: Receiver<(Instant, Signal)>,
     /// The agent's address.
     pub url: String,
@@ -302,7 +301,7 @@ impl Guest {
 
     /// Any line on its console makes the guest end the scenario's trouble.
     pub fn remove_cause(&self) -> Result<()> {
-        Ok(self.qemu.stdin.as_ref().context("QEMU has no console")?.write_all(b"\n")?)
+        Ok(self.qemu.0.stdin.as_ref().context("QEMU has no console")?.write_all(b"\n")?)
     }
 
     /// The next signal and when it came, or `None` if there is none in time.
@@ -314,12 +313,5 @@ impl Guest {
             Err(mpsc::RecvTimeoutError::Timeout) => Ok(None),
             Err(mpsc::RecvTimeoutError::Disconnected) => bail!("the guest died (see {console})"),
         }
-    }
-}
-
-impl Drop for Guest {
-    fn drop(&mut self) {
-        let _ = self.qemu.kill();
-        let _ = self.qemu.wait();
     }
 }

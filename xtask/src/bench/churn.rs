@@ -11,8 +11,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use aya::maps::{self, Map, MapData};
+use foreshock_lab::process::Running;
 
-use super::{Running, loads, node::Node, print_head, probes::disk_file, servers::Server};
+use super::{loads, node::Node, print_head, probes::disk_file, servers::Server};
 
 const STAYING: u32 = 250;
 

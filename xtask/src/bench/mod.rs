@@ -11,12 +11,11 @@ mod views;
 
 use std::{
     path::PathBuf,
-    process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use foreshock_lab::{machine::REFERENCE, process::Process, tools};
+use foreshock_lab::{machine::REFERENCE, tools};
 pub use loads::Load;
 
 #[derive(clap::Args)]
@@ -87,26 +86,6 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Churn => churn::run(&agent),
         Part::Report | Part::Thrash => Ok(()),
     })
-}
-
-/// Dropping it ends the process.
-struct Running(Child);
-
-impl Running {
-    fn quietly(command: &mut Command) -> Result<Self> {
-        Ok(Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
-    }
-
-    fn process(&self) -> Process {
-        Process(self.0.id())
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
 }
 
 fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {

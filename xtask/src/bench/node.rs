@@ -7,8 +7,9 @@ use std::{
 };
 
 use anyhow::Result;
+use foreshock_lab::process::Running;
 
-use super::{Running, loads};
+use super::loads;
 
 /// More would saturate a small machine, and measure only that.
 const MOST_BUSY: u32 = 250;

@@ -4,10 +4,13 @@ use std::{collections::BTreeMap, path::Path, process::Command, thread::sleep, ti
 
 use anyhow::{Result, ensure};
 use aya::sys::{Stats, enable_stats};
-use foreshock_lab::{process::number_after, tools};
+use foreshock_lab::{
+    process::{Running, number_after},
+    tools,
+};
 
 use super::{
-    Running, loads, median,
+    loads, median,
     node::Node,
     print_head,
     servers::{self, Server},

@@ -3,20 +3,20 @@
 use std::{
     path::{Path, PathBuf},
     process::Command,
-    thread::sleep,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use foreshock_lab::{
-    process::number_after,
+    process::{Running, number_after},
     scrape::{self, Metrics},
     tools,
+    wait::{Fatal, retry},
 };
 
-use super::{Running, node::Node};
+use super::node::Node;
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Server {
     pub name: &'static str,
@@ -69,18 +69,19 @@ impl Server {
 
     /// Returns once it answers.
     fn start(name: &'static str, port: u16, command: &mut Command) -> Result<Self> {
-        let (url, started) = (format!("http://127.0.0.1:{port}"), Instant::now());
+        let url = format!("http://127.0.0.1:{port}");
         let mut server = Self { name, url, running: Running::quietly(command)? };
-        while server.get("/metrics").is_err() {
-            ensure!(server.running.0.try_wait()?.is_none(), "{name} has exited");
-            ensure!(started.elapsed() < PATIENCE, "{name} does not answer");
-            sleep(Duration::from_millis(5));
-        }
+        // The interval is short because start-up is timed.
+        let answer = retry(TIMEOUT, Duration::from_millis(5), || {
+            ensure!(server.running.0.try_wait()?.is_none(), Fatal("it has exited"));
+            server.get("/metrics")
+        });
+        answer.with_context(|| format!("{name} does not answer"))?;
         Ok(server)
     }
 
     pub fn get(&self, path: &str) -> Result<Vec<u8>> {
-        scrape::get_bytes(&format!("{}{path}", self.url), PATIENCE)
+        scrape::get_bytes(&format!("{}{path}", self.url), TIMEOUT)
     }
 
     pub fn metrics(&self) -> Result<Metrics> {

@@ -23,8 +23,8 @@ const REPORT_WITHIN: Duration = Duration::from_secs(3);
 const LARGEST_REPORT_BYTES: usize = 3_000_000;
 const ANSWER_WITHIN: Duration = Duration::from_secs(1);
 
-/// How long a thrashing guest is questioned.
-const QUESTIONING: Duration = Duration::from_secs(30);
+/// How long a thrashing guest is queried.
+const QUERY_TIME: Duration = Duration::from_secs(30);
 
 pub fn report(agent: &Path) -> Result<()> {
     print_head(&["pods", "`report` of an hour", "page"]);
@@ -55,11 +55,11 @@ pub fn thrash(agent: &Path) -> Result<()> {
         "`status`: median, slowest",
         "`/`: median, slowest",
     ]);
-    ["6.1", "legacy"].into_iter().try_for_each(|name| question(Setup::find(name)?, &binaries))
+    ["6.1", "legacy"].into_iter().try_for_each(|name| query(Setup::find(name)?, &binaries))
 }
 
 /// The last answers are kept in `target/lab`.
-fn question(setup: Setup, binaries: &Binaries) -> Result<()> {
+fn query(setup: Setup, binaries: &Binaries) -> Result<()> {
     let (scenario, name) = (catalogue::find("steady-leak", 1)?, format!("views-{}", setup.name));
     let image = Image::build(setup, binaries, scenario.plan)?;
     let guest = image.boot(&name)?;
@@ -72,7 +72,7 @@ fn question(setup: Setup, binaries: &Binaries) -> Result<()> {
     };
     let page = || scrape::get(&guest.url, Duration::from_secs(30));
     let (started, mut times, mut beats) = (Instant::now(), [Vec::new(), Vec::new()], 0);
-    while started.elapsed() < QUESTIONING {
+    while started.elapsed() < QUERY_TIME {
         let answers = [(timed(status)?, "txt"), (timed(page)?, "html")];
         for (((took, answer), extension), times) in answers.into_iter().zip(&mut times) {
             let is_right = answer.contains("CRITICAL") && answer.contains("lab/leaker/app");
@@ -88,7 +88,7 @@ fn question(setup: Setup, binaries: &Binaries) -> Result<()> {
     let [status, page] = times
         .each_ref()
         .map(|it| format!("{}, {}", millis(median(it.clone())), millis(slowest(it))));
-    println!("| {} | {beats} of {} | {status} | {page} |", setup.name, 2 * QUESTIONING.as_secs());
+    println!("| {} | {beats} of {} | {status} | {page} |", setup.name, 2 * QUERY_TIME.as_secs());
     ensure!(slowest(&times.concat()) < ANSWER_WITHIN, "an answer is over its budget");
     Ok(())
 }

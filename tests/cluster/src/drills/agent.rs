@@ -1,13 +1,12 @@
 //! What must hold of an installed agent.
 
 use anyhow::{Context, Result, ensure};
-use foreshock_lab::scrape::Metrics;
+use foreshock_lab::{scrape::Metrics, wait::wait_for};
 
 use crate::{
     control_plane::ControlPlane,
     node::{self, Node},
     prometheus::Prometheus,
-    server::wait_for,
     workloads,
 };
 

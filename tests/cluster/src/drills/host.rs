@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 use foreshock_lab::{
     machine::{self, Image, Setup},
     scrape::Metrics,
+    wait::wait_for,
 };
 use xshell::{Shell, cmd};
 
 use super::agent;
-use crate::server::wait_for;
 
 const INIT: &str = "/bin/busybox sh /init.sh";
 

@@ -3,7 +3,10 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use foreshock_lab::scrape;
+use foreshock_lab::{
+    scrape,
+    wait::{wait_for, wait_until},
+};
 use serde_json::{Value, json};
 
 use super::agent;
@@ -12,7 +15,6 @@ use crate::{
     control_plane::ControlPlane,
     image,
     node::{self, Node},
-    server::{wait_for, wait_until},
 };
 
 pub fn run(agent: &Path) -> Result<()> {

@@ -6,15 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use foreshock_lab::scrape::Metrics;
+use foreshock_lab::{
+    scrape::Metrics,
+    wait::{wait_for, wait_until},
+};
 use serde_json::json;
 
 use super::paging::{self, Stage};
-use crate::{
-    chart, ledger, node,
-    server::{wait_for, wait_until},
-    workloads,
-};
+use crate::{chart, ledger, node, workloads};
 
 pub const FLAG: &str = "--set=kubernetes.enabled=true";
 

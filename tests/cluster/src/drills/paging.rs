@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use foreshock_lab::scrape::{self, Metrics};
+use foreshock_lab::{
+    scrape::{self, Metrics},
+    wait::{Fatal, wait_until},
+};
 use serde_json::{Value, json};
 
 use super::{agent, dashboard};
@@ -18,7 +21,6 @@ use crate::{
     node::{self, Node},
     operator,
     prometheus::{self, Prometheus},
-    server::{Frozen, wait_until},
     workloads,
 };
 
@@ -44,7 +46,7 @@ impl Stage {
     pub fn set_up(agent: &Path, senders: Senders, flags: &[&str]) -> Result<Self> {
         // Under QEMU 7.2, about one guest in a dozen freezes at its first pod.
         match Self::try_set_up(agent, senders, flags) {
-            Err(error) if error.is::<Frozen>() => {
+            Err(error) if error.is::<Fatal>() => {
                 println!("the guest froze before the drill began, and is booted once more");
                 Self::try_set_up(agent, senders, flags)
             }

@@ -1,7 +1,7 @@
 //! The alert rules and the route.
 
-use foreshock_cluster::{alertmanager::Alertmanager, chart, programs, server::wait_until};
-use foreshock_lab::tools;
+use foreshock_cluster::{alertmanager::Alertmanager, chart, programs};
+use foreshock_lab::{tools, wait::wait_until};
 use serde_json::{Value, json};
 use xshell::cmd;
 

@@ -7,8 +7,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
-use foreshock_lab::plan::{Home, Mishap, Plan, Signal, Work};
+use anyhow::{Result, ensure};
+use foreshock_lab::{
+    plan::{Home, Mishap, Plan, Signal, Work},
+    scrape,
+    wait::{Fatal, retry},
+};
 use nix::{
     sys::{
         mman::{MlockAllFlags, mlockall},
@@ -121,12 +125,10 @@ pub fn start_agent(plan: &Plan, layout: Layout) -> Result<Child> {
     }
     let mut agent =
         command.args(["run", "--listen", "0.0.0.0:9747"]).args(&plan.agent_flags).spawn()?;
-    while foreshock_lab::scrape::get(&format!("{}/healthz", truth::AGENT), Duration::from_secs(60))
-        .is_err()
-    {
-        anyhow::ensure!(agent.try_wait()?.is_none(), "the agent exited");
-        sleep(Duration::from_millis(100));
-    }
+    retry(Duration::MAX, Duration::from_millis(100), || {
+        ensure!(agent.try_wait()?.is_none(), Fatal("the agent exited"));
+        scrape::get(&format!("{}/healthz", truth::AGENT), Duration::from_secs(60))
+    })?;
     Ok(agent)
 }
 
