@@ -8,11 +8,7 @@ use serde_json::json;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
 use super::{Cluster, WATCHES, pod, rejected};
-use crate::{
-    agent::{Agent, eventually},
-    alertmanager::await_problem,
-    host::MIB,
-};
+use crate::{agent::eventually, alertmanager::await_problem, host::MIB};
 
 const STORM: &[(&str, &str)] = &[("reason", "OutOfcpu"), ("owner", "shop/Deployment/storm")];
 

@@ -47,7 +47,7 @@ pub struct Options {
     pub plan: Option<Plan>,
 }
 
-/// Dropping it pulls the plug.
+/// Dropping it kills QEMU, as a hard reset would.
 pub struct Node {
     pub guest: Guest,
     /// Port 9747 of the pod 10.0.2.N is this port of 127.0.2.N.

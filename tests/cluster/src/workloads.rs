@@ -24,7 +24,7 @@ pub const LEAKER: &str = "leaker";
 const STATIC: &str = "static";
 
 /// The agent takes growth for start-up until the grower has been level for 20 s.
-pub const CALM: Duration = Duration::from_secs(25);
+pub const BASELINE: Duration = Duration::from_secs(25);
 
 /// The node runs the first actor itself. Its late beat marks the stall.
 pub fn plan() -> Plan {
@@ -58,14 +58,15 @@ pub fn label(pod: &str) -> String {
 pub fn start(plane: &ControlPlane, node: &Node) -> Result<()> {
     let plan = plan();
     for (index, actor) in plan.actors.iter().enumerate().skip(1) {
-        match actor.home.name() {
+        match actor.workload.name() {
             STATIC => {
                 drop(node.run(&format!("echo '{}' >/etc/manifests/pod", pod(STATIC, index)))?)
             }
             name => plane.apply(pod(name, index))?,
         }
     }
-    let ready_files = plan.actors.iter().map(|actor| format!(" /run/{}.ready", actor.home.name()));
+    let ready_files =
+        plan.actors.iter().map(|actor| format!(" /run/{}.ready", actor.workload.name()));
     let script = format!("ls{}", ready_files.collect::<String>());
     wait_for("the workloads", || node.run(&script).map(drop))
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::plan::{Actor, Cold, Home, Mishap, Plan, Swap, Toil, Work};
+use crate::plan::{Actor, Cold, Fault, Load, Plan, Swap, Work, Workload};
 
 pub struct Scenario {
     pub plan: Plan,
@@ -13,7 +13,7 @@ pub enum Expect {
     Loud {
         pace: Pace,
         kind: &'static str,
-        culprit: Option<Home>,
+        culprit: Option<Workload>,
     },
     /// The node stays healthy for so many seconds, and nothing rises above `info`.
     Quiet {
@@ -54,7 +54,7 @@ pub const ALL: &[(&str, Draw)] = &[
         )
     }),
     ("service-leak", |rng| {
-        leak_by(Actor { home: Home::Service("agent".into()), ..leaker(rng) }, [])
+        leak_by(Actor { workload: Workload::Service("agent".into()), ..leaker(rng) }, [])
     }),
     ("ten-leaks", |rng| {
         let leakers = (0..10).map(|number| {
@@ -81,7 +81,12 @@ pub const ALL: &[(&str, Draw)] = &[
     ("dying-cgroups", |rng| {
         let work = Work::LeaveCgroups { mib_per_second: pace(rng) };
         let runner = Actor::service("runner", work).hot(30);
-        loud(node([runner]), Pace::Gradual, "memory_exhaustion", Some(Home::Service("jobs".into())))
+        loud(
+            node([runner]),
+            Pace::Gradual,
+            "memory_exhaustion",
+            Some(Workload::Service("jobs".into())),
+        )
     }),
     ("pids", |rng| {
         let spawner =
@@ -97,10 +102,10 @@ pub const ALL: &[(&str, Draw)] = &[
             "memory_exhaustion",
         )
     }),
-    ("swap-thrash", |rng| swamped(Swap::OnVolume { mib: 1024 }, rng)),
-    ("zram-thrash", |rng| swamped(Swap::Zram { mib: 1024 }, rng)),
+    ("swap-thrash", |rng| swap_thrash(Swap::OnVolume { mib: 1024 }, rng)),
+    ("zram-thrash", |rng| swap_thrash(Swap::Zram { mib: 1024 }, rng)),
     ("limit-thrash", |rng| {
-        let work = crowd(rng.usize(600..700), Toil::Fault { on_volume: false });
+        let work = parallel(rng.usize(600..700), Load::PageFaults { on_volume: false });
         caused_by(
             Actor::pod("cramped", work).limit(rng.usize(50..70)),
             Pace::Sudden(10.0),
@@ -109,25 +114,25 @@ pub const ALL: &[(&str, Draw)] = &[
     }),
     ("iops-cap", |rng| {
         caused_by(
-            Actor::pod("reader", crowd(rng.usize(600..700), Toil::ReadDirect)),
+            Actor::pod("reader", parallel(rng.usize(600..700), Load::ReadDirect)),
             Pace::Sudden(10.0),
             "io_saturation",
         )
     }),
     ("writeback", |rng| {
         let mut scenario = caused_by(
-            Actor::pod("writer", crowd(rng.usize(2..5), Toil::WriteBuffered)),
+            Actor::pod("writer", parallel(rng.usize(2..5), Load::WriteBuffered)),
             Pace::Sudden(10.0),
             "writeback_backlog",
         );
         scenario.plan.sysctls.push(("vm/dirty_ratio".into(), rng.usize(40..50).to_string()));
         scenario
     }),
-    ("hung-volume", |rng| hung_by(Mishap::FreezeVolume, rng)),
-    ("suspended-volume", |rng| hung_by(Mishap::SuspendVolume, rng)),
+    ("hung-volume", |rng| hung_by(Fault::FreezeVolume, rng)),
+    ("suspended-volume", |rng| hung_by(Fault::SuspendVolume, rng)),
     ("cpu-starvation", |rng| {
         let mut scenario = caused_by(
-            Actor::pod("miner", crowd(rng.usize(4..12), Toil::Spin)),
+            Actor::pod("miner", parallel(rng.usize(4..12), Load::Spin)),
             Pace::Sudden(10.0),
             "cpu_starvation",
         );
@@ -136,8 +141,11 @@ pub const ALL: &[(&str, Draw)] = &[
     }),
     ("io-on-own-disk", |rng| {
         quiet(
-            [Actor::pod("cramped", crowd(rng.usize(8..32), Toil::Fault { on_volume: true }))
-                .limit(60)],
+            [Actor::pod(
+                "cramped",
+                parallel(rng.usize(8..32), Load::PageFaults { on_volume: true }),
+            )
+            .limit(60)],
             45,
         )
     }),
@@ -188,9 +196,9 @@ pub const ALL: &[(&str, Draw)] = &[
             Actor::pod("index", Work::Serve).cold(Cold::Mapped { mib: rng.usize(380..420) });
         quiet([index, Actor::pod("cache", grow(pace(rng), Some(HEADROOM_MIB / 3))).heap(10)], 50)
     }),
-    ("build", |rng| quiet([Actor::pod("build", crowd(rng.usize(8..16), Toil::Compile))], 40)),
+    ("build", |rng| quiet([Actor::pod("build", parallel(rng.usize(8..16), Load::Compile))], 40)),
     ("deep-queue", |rng| {
-        quiet([Actor::pod("reader", crowd(rng.usize(8..16), Toil::ReadDirect))], 40)
+        quiet([Actor::pod("reader", parallel(rng.usize(8..16), Load::ReadDirect))], 40)
     }),
     ("pause-freeze-churn", |rng| {
         let jobs = (0..4).map(|number| {
@@ -201,10 +209,10 @@ pub const ALL: &[(&str, Draw)] = &[
             .heap(10)
         });
         let mut scenario = quiet(jobs.chain([Actor::pod("db", Work::WriteVolume)]), 45);
-        scenario.plan.mishaps = vec![
-            (1.0, Mishap::Pause(Home::Pod("web-1".into()))),
-            (10.0, Mishap::FreezeVolume),
-            (12.0, Mishap::ThawVolume),
+        scenario.plan.faults = vec![
+            (1.0, Fault::Pause(Workload::Pod("web-1".into()))),
+            (10.0, Fault::FreezeVolume),
+            (12.0, Fault::ThawVolume),
         ];
         scenario
     }),
@@ -241,8 +249,8 @@ fn grow(mib_per_second: f64, by_mib: Option<usize>) -> Work {
     Work::Grow { mib_per_second, by_mib }
 }
 
-fn crowd(threads: usize, toil: Toil) -> Work {
-    Work::Crowd { threads, toil }
+fn parallel(threads: usize, load: Load) -> Work {
+    Work::Parallel { threads, load }
 }
 
 /// It runs through its own mapped file, so it slows down at the cliff and is never killed.
@@ -250,12 +258,12 @@ fn leaker(rng: &mut Rng) -> Actor {
     Actor::pod("leaker", grow(pace(rng), None)).hot(30).heap(rng.usize(5..30))
 }
 
-fn loud(plan: Plan, pace: Pace, kind: &'static str, culprit: Option<Home>) -> Scenario {
+fn loud(plan: Plan, pace: Pace, kind: &'static str, culprit: Option<Workload>) -> Scenario {
     Scenario { plan, expect: Expect::Loud { pace, kind, culprit } }
 }
 
 fn caused_by(culprit: Actor, pace: Pace, kind: &'static str) -> Scenario {
-    loud(node([culprit.clone()]), pace, kind, Some(culprit.home))
+    loud(node([culprit.clone()]), pace, kind, Some(culprit.workload))
 }
 
 fn leak_by(culprit: Actor, others: impl IntoIterator<Item = Actor>) -> Scenario {
@@ -265,10 +273,12 @@ fn leak_by(culprit: Actor, others: impl IntoIterator<Item = Actor>) -> Scenario 
 }
 
 /// Every heap is in use, so swapping helps nobody.
-fn swamped(swap: Swap, rng: &mut Rng) -> Scenario {
-    let swarm =
-        Actor { work: Work::Swarm { mib_per_second: between(rng, 8.0, 12.0) }, ..leaker(rng) };
-    let mut scenario = caused_by(swarm, Pace::Sudden(3.0), "memory_thrash");
+fn swap_thrash(swap: Swap, rng: &mut Rng) -> Scenario {
+    let server = Actor {
+        work: Work::GrowHotHeaps { mib_per_second: between(rng, 8.0, 12.0) },
+        ..leaker(rng)
+    };
+    let mut scenario = caused_by(server, Pace::Sudden(3.0), "memory_thrash");
     scenario.plan.swap = Some(swap);
     for actor in &mut scenario.plan.actors {
         (actor.heap_mib, actor.heap_is_hot) = (20, true);
@@ -276,11 +286,11 @@ fn swamped(swap: Swap, rng: &mut Rng) -> Scenario {
     scenario
 }
 
-fn hung_by(mishap: Mishap, rng: &mut Rng) -> Scenario {
+fn hung_by(fault: Fault, rng: &mut Rng) -> Scenario {
     let writers =
         (0..rng.usize(1..4)).map(|number| Actor::pod(format!("db-{number}"), Work::WriteVolume));
-    let volume_is_mapped = matches!(mishap, Mishap::SuspendVolume);
-    let plan = Plan { mishaps: vec![(0.0, mishap)], volume_is_mapped, ..node(writers) };
+    let volume_is_mapped = matches!(fault, Fault::SuspendVolume);
+    let plan = Plan { faults: vec![(0.0, fault)], volume_is_mapped, ..node(writers) };
     loud(plan, Pace::Hung, "tasks_stuck", None)
 }
 

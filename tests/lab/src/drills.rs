@@ -9,18 +9,18 @@ use crate::{
     catalogue::{self, Expect},
     judge::judge,
     machine::{Image, Setup},
-    plan::{Mishap, Plan},
+    plan::{Fault, Plan},
     scrape::{self, Metrics},
     tools::Binaries,
     wait::eventually,
     watch::{Extent, watch},
 };
 
-/// Pulls the plug in mid-thrash, and boots again from the same disk. On the way to
+/// Kills QEMU in mid-thrash, and boots again from the same disk. On the way to
 /// the thrash, the wall clock steps back by a day.
 pub fn reset(setup: Setup, seed: u64, binaries: &Binaries) -> Result<()> {
     let mut scenario = catalogue::find("steady-leak", seed)?;
-    scenario.plan.mishaps.push((20.0, Mishap::StepClock { seconds: -86_400 }));
+    scenario.plan.faults.push((20.0, Fault::StepClock { seconds: -86_400 }));
     let image = Image::build(setup, binaries, scenario.plan)?;
     let observed = watch(
         &image.boot("reset-before")?,
@@ -76,11 +76,11 @@ pub fn reset(setup: Setup, seed: u64, binaries: &Binaries) -> Result<()> {
 
 /// Freezes the record folder's filesystem for a minute.
 pub fn frozen_recorder(setup: Setup, binaries: &Binaries) -> Result<()> {
-    let mishaps = vec![(2.0, Mishap::FreezeVolume), (62.0, Mishap::ThawVolume)];
+    let faults = vec![(2.0, Fault::FreezeVolume), (62.0, Fault::ThawVolume)];
     let image = Image::build(
         setup,
         binaries,
-        Plan { records_on_volume: true, mishaps, ..catalogue::node([]) },
+        Plan { records_on_volume: true, faults, ..catalogue::node([]) },
     )?;
     let (guest, expect) = (image.boot("frozen-recorder")?, Expect::Quiet { seconds: 60 });
     let observed =

@@ -13,7 +13,7 @@ use crate::{
     catalogue::{self, Expect, Pace},
     machine::{Image, Setup},
     peers,
-    plan::{Home, Plan},
+    plan::{Plan, Workload},
     tools::Binaries,
     watch::{self, Extent, Observed, Warning},
 };
@@ -149,7 +149,7 @@ pub fn judge(observed: &Observed, expect: &Expect) -> Verdict {
             require(alerts.len() <= 1, "more than one warning");
             require(first.is_none_or(|(_, warning)| warning.kind == *kind), "the wrong kind");
             require(
-                verdict.culprit().map(str::to_owned) == culprit.as_ref().map(Home::label),
+                verdict.culprit().map(str::to_owned) == culprit.as_ref().map(Workload::label),
                 "the wrong culprit",
             );
         }

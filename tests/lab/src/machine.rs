@@ -277,7 +277,7 @@ pub fn copy_program(shell: &Shell, binary: &Path, to: &str) -> Result<()> {
     Ok(())
 }
 
-/// Dropping it pulls the plug.
+/// Dropping it kills QEMU, as a hard reset would.
 pub struct Guest {
     qemu: Running,
     signals: Receiver<(Instant, Signal)>,

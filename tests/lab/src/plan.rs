@@ -20,7 +20,7 @@ pub struct Plan {
     /// Record on the volume, and not on the root disk.
     pub records_on_volume: bool,
     /// What happens to the node, and how many seconds after the start.
-    pub mishaps: Vec<(f64, Mishap)>,
+    pub faults: Vec<(f64, Fault)>,
     /// Run earlyoom and node_exporter, and report what the other peers look at.
     pub peers: bool,
     pub swap: Option<Swap>,
@@ -39,12 +39,12 @@ pub enum Swap {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Mishap {
+pub enum Fault {
     SuspendVolume,
     FreezeVolume,
     ThawVolume,
     StepClock { seconds: i64 },
-    Pause(Home),
+    Pause(Workload),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub enum Cgroups {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Actor {
-    pub home: Home,
+    pub workload: Workload,
     pub limit_mib: Option<usize>,
     /// Seconds after the scenario's start. Without it, the actor is there before.
     pub arrives: Option<f64>,
@@ -75,7 +75,7 @@ pub struct Actor {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Home {
+pub enum Workload {
     Pod(String),
     Service(String),
 }
@@ -98,7 +98,7 @@ pub enum Work {
     },
     /// Starts threads that each keep a heap of their own in use, as a server under
     /// rising load does. So it keeps growing while it thrashes.
-    Swarm {
+    GrowHotHeaps {
         mib_per_second: f64,
     },
     /// Runs each job in a new cgroup under `jobs.service`. Each leaves a file in
@@ -127,21 +127,21 @@ pub enum Work {
         after_seconds: f64,
     },
     /// So many threads each do the same, without pause.
-    Crowd {
+    Parallel {
         threads: usize,
-        toil: Toil,
+        load: Load,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Toil {
+pub enum Load {
     Spin,
     /// Runs short processes that compute and allocate.
     Compile,
     ReadDirect,
     WriteBuffered,
     /// Touches random pages of 200 MiB of a mapped disk.
-    Fault {
+    PageFaults {
         on_volume: bool,
     },
 }
@@ -153,9 +153,9 @@ pub enum Cold {
 }
 
 impl Actor {
-    pub fn new(home: Home, work: Work) -> Self {
+    pub fn new(workload: Workload, work: Work) -> Self {
         Self {
-            home,
+            workload,
             limit_mib: None,
             arrives: None,
             hot_mib: 0,
@@ -167,11 +167,11 @@ impl Actor {
     }
 
     pub fn pod(name: impl Into<String>, work: Work) -> Self {
-        Self::new(Home::Pod(name.into()), work)
+        Self::new(Workload::Pod(name.into()), work)
     }
 
     pub fn service(name: &str, work: Work) -> Self {
-        Self::new(Home::Service(name.into()), work)
+        Self::new(Workload::Service(name.into()), work)
     }
 
     pub fn hot(self, hot_mib: usize) -> Self {
@@ -195,11 +195,11 @@ impl Actor {
     }
 
     pub fn hot_file(&self) -> String {
-        format!("data/{}.hot", self.home.name())
+        format!("data/{}.hot", self.workload.name())
     }
 }
 
-impl Home {
+impl Workload {
     pub fn name(&self) -> &str {
         let (Self::Pod(name) | Self::Service(name)) = self;
         name

@@ -16,7 +16,7 @@ use crate::{
     judge::{self, Verdict},
     machine::Setup,
     peers,
-    plan::{Toil, Work},
+    plan::{Load, Work},
     tools::{self, Binaries},
     watch::Extent,
 };
@@ -43,10 +43,11 @@ impl Run {
 
     /// It takes all of the host's CPUs, and would make other guests late.
     fn needs_the_host(&self) -> bool {
-        let burns =
-            |work: &Work| matches!(work, Work::Crowd { toil: Toil::Spin | Toil::Compile, .. });
-        catalogue::find(&self.scenario, self.seed)
-            .is_ok_and(|scenario| scenario.plan.actors.iter().any(|actor| burns(&actor.work)))
+        let is_cpu_bound =
+            |work: &Work| matches!(work, Work::Parallel { load: Load::Spin | Load::Compile, .. });
+        catalogue::find(&self.scenario, self.seed).is_ok_and(|scenario| {
+            scenario.plan.actors.iter().any(|actor| is_cpu_bound(&actor.work))
+        })
     }
 }
 

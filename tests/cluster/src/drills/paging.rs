@@ -90,14 +90,14 @@ impl Stage {
         workloads::start(&plane, &node)?;
         let pod = chart::agent_pod(&plane, "foreshock")?;
 
-        let calm_ends = Instant::now() + workloads::CALM;
+        let baseline_ends = Instant::now() + workloads::BASELINE;
         agent::check_sources(&node.agent_url(&pod)?, &[])?;
         let resident = agent::check_locked(&node)?;
         agent::check_names(&plane, &prometheus)?;
         println!(
             "the probes are attached, {resident} KiB are locked, and four pods have their names"
         );
-        sleep(calm_ends.saturating_duration_since(Instant::now()));
+        sleep(baseline_ends.saturating_duration_since(Instant::now()));
         Ok(Self { node, plane, prometheus, alertmanager })
     }
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use foreshock_lab::plan::{Cgroups, Home, MIB};
+use foreshock_lab::plan::{Cgroups, MIB, Workload};
 use nix::mount::{MsFlags, mount};
 
 use crate::sys;
@@ -57,10 +57,15 @@ impl Layout {
 
     /// Makes the cgroup of a service, or of a pod's container in its `generation`.
     /// v2 guests get the systemd driver's paths, and the others cgroupfs's.
-    pub fn make(self, home: &Home, generation: usize, limit_mib: Option<usize>) -> Result<String> {
-        let path = match home {
-            Home::Service(name) => format!("system.slice/{name}.service"),
-            Home::Pod(name) => {
+    pub fn make(
+        self,
+        workload: &Workload,
+        generation: usize,
+        limit_mib: Option<usize>,
+    ) -> Result<String> {
+        let path = match workload {
+            Workload::Service(name) => format!("system.slice/{name}.service"),
+            Workload::Pod(name) => {
                 let hash =
                     |salt: usize| BuildHasherDefault::<DefaultHasher>::new().hash_one((name, salt));
                 let uid = format!("{:08x}-0000-4000-8000-{:012x}", hash(0) >> 32, hash(0) >> 16);

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use foreshock_lab::{
-    plan::{Home, Mishap, Plan, Signal, Work},
+    plan::{Fault, Plan, Signal, Work, Workload},
     scrape,
     wait::{Fatal, retry},
 };
@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// How long the actors are level before the scenario starts.
-const CALM: Duration = Duration::from_secs(30);
+const BASELINE: Duration = Duration::from_secs(30);
 
 pub fn run(plan: &Plan) -> Result<()> {
     mount_fs("proc", "/proc", "")?;
@@ -60,8 +60,9 @@ pub fn run(plan: &Plan) -> Result<()> {
     // Later there may be no PID for it.
     let told_to_stop = std::thread::spawn(|| std::io::stdin().read_line(&mut String::new()));
 
-    let mut cast = Cast { plan, layout, running: plan.actors.iter().map(|_| None).collect() };
-    cast.supervise(None)?;
+    let mut supervisor =
+        Supervisor { plan, layout, running: plan.actors.iter().map(|_| None).collect() };
+    supervisor.supervise(None)?;
     let early = || plan.actors.iter().filter(|actor| actor.arrives.is_none());
     while !early().all(work::is_ready) {
         sleep(Duration::from_millis(100));
@@ -71,26 +72,25 @@ pub fn run(plan: &Plan) -> Result<()> {
         let output = doctor.args(["doctor", "--json"]).args(&plan.agent_flags).output()?;
         Signal::Doctor(String::from_utf8(output.stdout)?).send();
     }
-    sleep(CALM);
+    sleep(BASELINE);
 
     std::fs::write(work::STARTED, "")?;
     Signal::Start.send();
     let start = Instant::now();
-    let mut mishaps = plan.mishaps.iter().peekable();
+    let mut faults = plan.faults.iter().peekable();
     loop {
-        while let Some((_, mishap)) =
-            mishaps.next_if(|(at, _)| *at <= start.elapsed().as_secs_f64())
+        while let Some((_, fault)) = faults.next_if(|(at, _)| *at <= start.elapsed().as_secs_f64())
         {
-            cast.befall(mishap)?;
+            supervisor.inject(fault)?;
         }
         if told_to_stop.is_finished() {
-            cast.remove_cause();
+            supervisor.remove_cause();
             loop {
                 std::thread::park();
             }
         }
         // In a stall, a restart can fail for want of memory or PIDs.
-        if let Err(error) = cast.supervise(Some(start.elapsed())) {
+        if let Err(error) = supervisor.supervise(Some(start.elapsed())) {
             eprintln!("init: {error:#}");
         }
         sleep(Duration::from_millis(200));
@@ -114,8 +114,8 @@ fn prepare(plan: &Plan, layout: Layout) -> Result<()> {
 
 /// Returns once the agent answers.
 pub fn start_agent(plan: &Plan, layout: Layout) -> Result<Child> {
-    let home = if plan.pods_outweigh_daemons { Home::Pod } else { Home::Service };
-    let cgroup = layout.make(&home("foreshock".into()), 0, None)?;
+    let workload = if plan.pods_outweigh_daemons { Workload::Pod } else { Workload::Service };
+    let cgroup = layout.make(&workload("foreshock".into()), 0, None)?;
     let mut command = layout.command(&cgroup, "/bin/foreshock")?;
     if !plan.truth {
         command.env(
@@ -132,7 +132,7 @@ pub fn start_agent(plan: &Plan, layout: Layout) -> Result<Child> {
     Ok(agent)
 }
 
-struct Cast<'a> {
+struct Supervisor<'a> {
     plan: &'a Plan,
     layout: Layout,
     running: Vec<Option<Running>>,
@@ -144,27 +144,26 @@ struct Running {
     generation: usize,
 }
 
-impl Cast<'_> {
-    fn befall(&self, mishap: &Mishap) -> Result<()> {
-        match mishap {
-            Mishap::SuspendVolume => devices::set_suspended(true),
-            Mishap::FreezeVolume => sys::set_frozen("/volume", true),
-            Mishap::ThawVolume => sys::set_frozen("/volume", false),
-            Mishap::StepClock { seconds } => {
+impl Supervisor<'_> {
+    fn inject(&self, fault: &Fault) -> Result<()> {
+        match fault {
+            Fault::SuspendVolume => devices::set_suspended(true),
+            Fault::FreezeVolume => sys::set_frozen("/volume", true),
+            Fault::ThawVolume => sys::set_frozen("/volume", false),
+            Fault::StepClock { seconds } => {
                 let clock = ClockId::CLOCK_REALTIME;
                 Ok(clock.set_time(clock.now()? + TimeSpec::new(*seconds, 0))?)
             }
-            Mishap::Pause(home) => self.layout.pause(&self.layout.make(home, 0, None)?),
+            Fault::Pause(workload) => self.layout.pause(&self.layout.make(workload, 0, None)?),
         }
     }
 
     /// Does what an operator would. Not each step applies to each scenario.
     fn remove_cause(&mut self) {
-        let cast = self.plan.actors.iter().zip(&mut self.running);
-        let troublemakers =
-            cast.filter(|(actor, _)| !matches!(actor.work, Work::Serve | Work::Beat));
+        let actors = self.plan.actors.iter().zip(&mut self.running);
+        let causes = actors.filter(|(actor, _)| !matches!(actor.work, Work::Serve | Work::Beat));
         let mut processes: Vec<_> =
-            troublemakers.filter_map(|(_, running)| Some(running.take()?.process)).collect();
+            causes.filter_map(|(_, running)| Some(running.take()?.process)).collect();
         processes.iter_mut().for_each(|process| drop(process.kill()));
         let _ = devices::set_suspended(false);
         let _ = sys::set_frozen("/volume", false);
@@ -187,7 +186,7 @@ impl Cast<'_> {
                     running.generation + 1
                 }
             };
-            let cgroup = self.layout.make(&actor.home, generation, actor.limit_mib)?;
+            let cgroup = self.layout.make(&actor.workload, generation, actor.limit_mib)?;
             let process = self
                 .layout
                 .command(&cgroup, "/bin/guest")?

@@ -2,10 +2,10 @@
 //! and the ground-truth checks.
 
 mod cgroups;
-mod crowd;
 mod devices;
 mod init;
 mod jobs;
+mod load;
 mod peers;
 mod scale;
 #[expect(unsafe_code, reason = "maps files, forks, swaps and freezes filesystems")]
@@ -39,7 +39,7 @@ fn run() -> Result<()> {
         ["actor", index] => {
             work::act(&plan.actors[index.parse::<usize>()?], cgroups::Layout(plan.cgroups))
         }
-        ["compile"] => crowd::compile(),
+        ["compile"] => load::compile(),
         ["job", job] => jobs::run(&serde_json::from_str(job)?),
         _ => bail!("unknown arguments {arguments:?}"),
     }

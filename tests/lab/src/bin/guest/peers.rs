@@ -5,14 +5,17 @@ use std::{fs, process::Stdio, thread, time::Duration};
 use anyhow::Result;
 use foreshock_lab::{
     peers::Reading,
-    plan::{Home, Signal},
+    plan::{Signal, Workload},
 };
 
 use crate::cgroups::Layout;
 
 pub fn start(layout: Layout) -> Result<()> {
     let command = |name: &str| {
-        layout.command(&layout.make(&Home::Service(name.into()), 0, None)?, &format!("/bin/{name}"))
+        layout.command(
+            &layout.make(&Workload::Service(name.into()), 0, None)?,
+            &format!("/bin/{name}"),
+        )
     };
     command("earlyoom")?.args(["--dryrun", "-r", "0"]).stdin(Stdio::null()).spawn()?;
     command("prometheus-node-exporter")?.stdin(Stdio::null()).stderr(Stdio::null()).spawn()?;

@@ -10,14 +10,14 @@ use std::{
 
 use anyhow::Result;
 use foreshock_lab::{
-    plan::{Home, Plan, Signal},
+    plan::{Plan, Signal, Workload},
     process::Process,
     scrape::Metrics,
 };
 
 use crate::{
     cgroups::Layout,
-    crowd, init, sys,
+    init, load, sys,
     truth::{AGENT, check, within},
 };
 
@@ -34,7 +34,7 @@ pub fn run(plan: &Plan, layout: Layout) -> Result<()> {
     let flags = ["run", "--no-ebpf", "--listen", WITHOUT_PROBES];
     let without = Command::new("/bin/foreshock").args(flags).spawn()?;
     let agents = [with_probes.id(), without.id()].map(Process);
-    layout.join(&layout.make(&Home::Pod("crowd".into()), 0, None)?)?;
+    layout.join(&layout.make(&Workload::Pod("crowd".into()), 0, None)?)?;
     sleep(Duration::from_secs(5));
     measure("no crowd", agents)?;
 
@@ -65,7 +65,7 @@ pub fn run(plan: &Plan, layout: Layout) -> Result<()> {
 
     for (more, what) in [(3000, "3,000 sleeping threads"), (27_000, "30,000 sleeping threads")] {
         (0..more).try_for_each(|_| {
-            crowd::spawn(|| {
+            load::spawn(|| {
                 loop {
                     std::thread::park()
                 }
@@ -79,7 +79,7 @@ pub fn run(plan: &Plan, layout: Layout) -> Result<()> {
 /// Each waits for the thaw, and then fails without taking a lock that the others need.
 fn block(threads: usize) -> Result<()> {
     Ok((0..threads).try_for_each(|_| {
-        crowd::spawn(|| {
+        load::spawn(|| {
             let _ = std::fs::remove_dir("/volume/absent");
             Ok(())
         })

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use foreshock_lab::{
-    plan::{Home, MIB, Plan, Signal},
+    plan::{MIB, Plan, Signal, Workload},
     scrape::Metrics,
     truth::Check,
 };
@@ -226,13 +226,13 @@ impl Worker {
         threads: usize,
         task: Task,
     ) -> Result<Self> {
-        let home = Home::Pod(name.to_owned());
-        let mut command = layout.command(&layout.make(&home, 0, limit_mib)?, "/bin/guest")?;
+        let workload = Workload::Pod(name.to_owned());
+        let mut command = layout.command(&layout.make(&workload, 0, limit_mib)?, "/bin/guest")?;
         command.args(["job", &serde_json::to_string(&Job { threads, task })?]);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let mut output = BufReader::new(process.stdout.take().context("no output")?).lines();
         output.next().context("the job died")??;
-        Ok(Self { label: home.label(), process, output })
+        Ok(Self { label: workload.label(), process, output })
     }
 
     fn start(&mut self) -> Result<Instant> {

@@ -19,7 +19,7 @@ use foreshock_lab::plan::{Actor, Cold, MIB, Signal, Work};
 use memmap2::{Mmap, MmapMut};
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::{cgroups::Layout, crowd, sys};
+use crate::{cgroups::Layout, load, sys};
 
 pub const STARTED: &str = "/run/started";
 pub const TMPFS_FILE: &str = "/run/filled";
@@ -30,7 +30,7 @@ pub const PAGE: usize = 4096;
 const ROUND: Duration = Duration::from_millis(500);
 
 fn ready_file(actor: &Actor) -> String {
-    format!("/run/{}.ready", actor.home.name())
+    format!("/run/{}.ready", actor.workload.name())
 }
 
 pub fn is_ready(actor: &Actor) -> bool {
@@ -38,7 +38,7 @@ pub fn is_ready(actor: &Actor) -> bool {
 }
 
 pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
-    nix::sys::prctl::set_name(&CString::new(actor.home.name())?)?;
+    nix::sys::prctl::set_name(&CString::new(actor.workload.name())?)?;
     let hot = (actor.hot_mib > 0)
         .then(|| sys::map_file(&format!("/{}", actor.hot_file())))
         .transpose()?;
@@ -46,7 +46,8 @@ pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
     heap.resize(actor.heap_mib * MIB)?;
     hot.iter().for_each(touch);
     let _cold = actor.cold.map(|cold| fill_cache(actor, cold)).transpose()?;
-    let map = if let Work::Crowd { toil, .. } = actor.work { crowd::prepare(toil)? } else { None };
+    let map =
+        if let Work::Parallel { load, .. } = actor.work { load::prepare(load)? } else { None };
     if let Work::LeaveCgroups { .. } = actor.work {
         layout.create(JOBS)?;
     }
@@ -81,15 +82,15 @@ pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
                     mib_per_second * seconds + garbage_mib * (seconds / period_seconds).fract(),
                 )?;
             }
-            Work::Swarm { mib_per_second } => steps(mib_per_second / 4.0)
-                .try_for_each(|_| crowd::spawn(|| keep_in_use(4 * MIB)))?,
+            Work::GrowHotHeaps { mib_per_second } => steps(mib_per_second / 4.0)
+                .try_for_each(|_| load::spawn(|| keep_in_use(4 * MIB)))?,
             Work::LeaveCgroups { mib_per_second } => {
                 for number in steps(mib_per_second) {
                     let job = format!("{JOBS}/job-{number}");
                     layout.create(&job)?;
                     layout.join(&job)?;
                     fill_tmpfs(16)?;
-                    layout.join(actor.home.label().trim_start_matches('/'))?;
+                    layout.join(actor.workload.label().trim_start_matches('/'))?;
                     layout.remove(&job);
                 }
             }
@@ -102,7 +103,7 @@ pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
             Work::StartThreads { per_second } => {
                 // When the PIDs run out it keeps trying, as a leaking program does.
                 steps(per_second).for_each(|_| {
-                    drop(crowd::spawn(|| {
+                    drop(load::spawn(|| {
                         loop {
                             std::thread::park()
                         }
@@ -110,25 +111,25 @@ pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
                 });
             }
             Work::WriteVolume => {
-                let file = |number| format!("/volume/{}-{number}", actor.home.name());
+                let file = |number| format!("/volume/{}-{number}", actor.workload.name());
                 steps(1.0)
                     .map(file)
-                    .try_for_each(|file| crowd::spawn(move || write_and_sync(&file)))?;
+                    .try_for_each(|file| load::spawn(move || write_and_sync(&file)))?;
             }
             Work::Stream { mib_per_second } => {
                 let (disk, mut buffer) = (File::open("/dev/vda")?, vec![0; MIB]);
                 steps(mib_per_second).try_for_each(|mib| {
-                    disk.read_exact_at(&mut buffer, crowd::UNUSED + (mib * MIB) as u64)
+                    disk.read_exact_at(&mut buffer, load::UNUSED + (mib * MIB) as u64)
                 })?;
             }
             Work::Exit { after_seconds } if seconds >= after_seconds => return Ok(()),
             Work::Exit { .. } => {}
-            Work::Crowd { threads, toil } if seconds == ROUND.as_secs_f64() => {
+            Work::Parallel { threads, load } if seconds == ROUND.as_secs_f64() => {
                 for (number, map) in std::iter::repeat_n(map.clone(), threads).enumerate() {
-                    crowd::spawn(move || crowd::toil(toil, number, map.as_deref()))?;
+                    load::spawn(move || load::run(load, number, map.as_deref()))?;
                 }
             }
-            Work::Crowd { .. } => {}
+            Work::Parallel { .. } => {}
         }
         sleep(ROUND.saturating_sub(round.elapsed()));
     }
@@ -166,7 +167,7 @@ fn keep_in_use(bytes: usize) -> Result<()> {
 /// A file of holes fills the cache without the wait for the disk.
 fn fill_cache(actor: &Actor, cold: Cold) -> Result<Option<Mmap>> {
     let (path, Cold::Read { mib } | Cold::Mapped { mib }) =
-        (format!("/data/{}.cold", actor.home.name()), cold);
+        (format!("/data/{}.cold", actor.workload.name()), cold);
     File::create(&path)?.set_len((mib * MIB) as u64)?;
     if let Cold::Mapped { .. } = cold {
         return Ok(Some(sys::map_file(&path).inspect(touch)?));

@@ -3,7 +3,7 @@
 use std::{fs::File, hint::black_box, os::unix::fs::FileExt, process::Command, sync::Arc, thread};
 
 use anyhow::Result;
-use foreshock_lab::plan::{MIB, Toil};
+use foreshock_lab::plan::{Load, MIB};
 use memmap2::{Advice, Mmap, MmapMut};
 
 use crate::{
@@ -20,35 +20,35 @@ pub fn spawn(work: impl FnOnce() -> Result<()> + Send + 'static) -> std::io::Res
     thread::Builder::new().stack_size(64 * 1024).spawn(work).map(drop)
 }
 
-/// What the crowd needs before the start: for faults, a map that has filled its limit.
-pub fn prepare(toil: Toil) -> Result<Option<Arc<Mmap>>> {
-    let Toil::Fault { on_volume } = toil else { return Ok(None) };
+/// What the load needs before the start: for faults, a map that has filled its limit.
+pub fn prepare(load: Load) -> Result<Option<Arc<Mmap>>> {
+    let Load::PageFaults { on_volume } = load else { return Ok(None) };
     let map = sys::map_disk(if on_volume { "/dev/vdb" } else { "/dev/vda" }, UNUSED, SPAN)?;
     touch(&map);
     map.advise(Advice::Random)?;
     Ok(Some(Arc::new(map)))
 }
 
-pub fn toil(toil: Toil, number: usize, map: Option<&Mmap>) -> Result<()> {
+pub fn run(load: Load, number: usize, map: Option<&Mmap>) -> Result<()> {
     let page = || fastrand::usize(..SPAN / PAGE) * PAGE;
-    match toil {
-        Toil::Spin => loop {
+    match load {
+        Load::Spin => loop {
             black_box(page());
         },
-        Toil::Compile => loop {
+        Load::Compile => loop {
             Command::new("/bin/guest").arg("compile").status()?;
         },
-        Toil::ReadDirect => {
+        Load::ReadDirect => {
             let (disk, mut buffer) = (open_direct("/dev/vda")?, MmapMut::map_anon(PAGE)?);
             loop {
                 disk.read_exact_at(&mut buffer, UNUSED + page() as u64)?;
             }
         }
-        Toil::WriteBuffered => {
+        Load::WriteBuffered => {
             let (file, buffer) = (File::create(format!("/data/written-{number}"))?, vec![1; MIB]);
             (0..600).cycle().try_for_each(|mib| Ok(file.write_all_at(&buffer, (mib * MIB) as u64)?))
         }
-        Toil::Fault { .. } => loop {
+        Load::PageFaults { .. } => loop {
             black_box(map.map(|map| map[page()]));
         },
     }
