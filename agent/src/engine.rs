@@ -1,32 +1,28 @@
-//! From samples to warnings. The result depends on nothing but the samples.
-
-use minicbor::{Decode, Encode};
+//! From samples to incidents, as one step that the agent and every replay share. The result
+//! depends on nothing but the samples.
 
 use crate::{
     detectors,
     history::History,
     incidents::{Event, Tracker},
+    pools::{Levels, Pools},
     sample::Sample,
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-#[cbor(map)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Engine {
-    #[n(0)]
     pub history: History,
-    #[n(1)]
     pub tracker: Tracker,
+    /// As of the last sample.
+    pub levels: Levels,
 }
 
 impl Engine {
-    /// Returns how the warnings changed.
+    /// Returns how the incidents changed.
     pub fn step(&mut self, sample: &Sample) -> Vec<Event> {
         self.history.record(sample);
-        let mut events =
-            self.tracker.update(detectors::detect(&self.history), sample.at, sample.wall);
-        if let Some(kubernetes) = &sample.kubernetes {
-            self.tracker.describe_culprits(&mut events, kubernetes);
-        }
-        events
+        let pools = Pools::of(&self.history);
+        self.levels = pools.levels();
+        self.tracker.update(detectors::detect(&pools), &pools, sample)
     }
 }

@@ -42,12 +42,20 @@ pub enum Family {
     Cpu,
 }
 
+/// What a pool holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Memory,
+    Pids,
+}
+
 pub struct Row {
     /// What stands for it in recordings. A tag is never changed or reused.
     pub tag: u32,
     pub family: Family,
-    /// It is raised ahead of the harm, from the trend of a pool.
-    pub is_forecast: bool,
+    /// For a kind that is raised ahead of the harm, from the trend of a pool: the pool's
+    /// resource, and the start of the headline that counts down.
+    pub forecast: Option<(Resource, &'static str)>,
     /// At `critical` it sets the node condition, which gets nodes drained.
     pub sets_node_condition: bool,
     /// The culprit's memory is part of the cause, so the views show it.
@@ -77,7 +85,7 @@ impl Kind {
             Self::MemoryExhaustion => Row {
                 tag: 0,
                 family: Family::Memory,
-                is_forecast: true,
+                forecast: Some((Resource::Memory, "Memory runs out")),
                 sets_node_condition: true,
                 is_about_memory: true,
                 title: "Memory has run out",
@@ -89,7 +97,7 @@ impl Kind {
             Self::MemoryThrash => Row {
                 tag: 1,
                 family: Family::Memory,
-                is_forecast: false,
+                forecast: None,
                 sets_node_condition: true,
                 is_about_memory: true,
                 title: "Memory has run out, and workloads are thrashing",
@@ -101,7 +109,7 @@ impl Kind {
             Self::LimitThrash => Row {
                 tag: 2,
                 family: Family::Disk,
-                is_forecast: false,
+                forecast: None,
                 sets_node_condition: true,
                 is_about_memory: true,
                 title: "A workload thrashes at its memory limit, and slows the disk",
@@ -113,7 +121,7 @@ impl Kind {
             Self::IoSaturation => Row {
                 tag: 3,
                 family: Family::Disk,
-                is_forecast: false,
+                forecast: None,
                 sets_node_condition: true,
                 is_about_memory: false,
                 title: "A disk is overloaded",
@@ -125,7 +133,7 @@ impl Kind {
             Self::WritebackBacklog => Row {
                 tag: 4,
                 family: Family::Disk,
-                is_forecast: false,
+                forecast: None,
                 sets_node_condition: true,
                 is_about_memory: false,
                 title: "Writes are piling up behind a slow disk",
@@ -137,7 +145,7 @@ impl Kind {
             Self::TasksStuck => Row {
                 tag: 5,
                 family: Family::Hang,
-                is_forecast: false,
+                forecast: None,
                 // One dead file server must not get a fleet drained.
                 sets_node_condition: false,
                 is_about_memory: false,
@@ -150,7 +158,7 @@ impl Kind {
             Self::PidExhaustion => Row {
                 tag: 6,
                 family: Family::Pids,
-                is_forecast: true,
+                forecast: Some((Resource::Pids, "Process IDs run out")),
                 sets_node_condition: true,
                 is_about_memory: false,
                 title: "Process IDs have run out",
@@ -162,7 +170,7 @@ impl Kind {
             Self::CpuStarvation => Row {
                 tag: 7,
                 family: Family::Cpu,
-                is_forecast: false,
+                forecast: None,
                 sets_node_condition: true,
                 is_about_memory: false,
                 title: "The node is starved of CPU",
@@ -180,6 +188,12 @@ impl Kind {
 
     pub const fn family(self) -> Family {
         self.row().family
+    }
+
+    /// The kind that says that a resource is running out.
+    pub fn exhaustion_of(resource: Resource) -> Self {
+        let forecasts_it = |kind: &Self| kind.row().forecast.is_some_and(|(it, _)| it == resource);
+        Self::VARIANTS.iter().copied().find(forecasts_it).expect("each resource has a row")
     }
 
     /// `None` for a kind that a later release added.

@@ -1,7 +1,7 @@
 //! Foreshock warns before a Linux node locks up. Data flows one way:
 //!
 //! ```text
-//! sources -> Sample -> history -> detectors -> incidents -> Snapshot -> outputs
+//! sources -> Sample -> history -> pools -> detectors -> incidents -> Snapshot -> outputs, views
 //!              `-> recording
 //! ```
 
@@ -12,12 +12,15 @@ pub mod history;
 pub mod incidents;
 pub mod kinds;
 pub mod outputs;
+pub mod pools;
 pub mod recording;
+pub mod replay;
 mod runtime;
 pub mod sample;
 pub mod snapshot;
 pub mod sources;
 pub mod views;
+pub mod wording;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod agent;
 mod alertmanager;
+mod architecture;
 mod browser;
 mod cli;
 mod command;

@@ -5,7 +5,7 @@ use std::{fmt, io::Read, net::Ipv6Addr, str::FromStr, time::Duration};
 use anyhow::{Context, Result, anyhow, bail};
 use ureq::http::Uri;
 
-use crate::views::Status;
+use crate::snapshot::Status;
 
 const PORT: u16 = 9747;
 
@@ -56,25 +56,25 @@ impl fmt::Display for Address {
 }
 
 impl Address {
-    /// `patience` is for the answer to begin, and `whole` for it to end.
+    /// `first_byte` is for the answer to begin, and `whole` for it to end.
     pub fn get(
         &self,
         path: &str,
-        patience: Duration,
+        first_byte: Duration,
         whole: Duration,
     ) -> Result<impl Read + use<>> {
         let config = ureq::Agent::config_builder()
             .proxy(None)
             .max_redirects(0)
             .http_status_as_error(false)
-            .timeout_connect(Some(patience))
-            .timeout_recv_response(Some(patience))
+            .timeout_connect(Some(first_byte))
+            .timeout_recv_response(Some(first_byte))
             .timeout_global(Some(whole));
         let response =
             config.build().new_agent().get(format!("{self}{path}")).call().map_err(|error| {
                 match error {
                     ureq::Error::Timeout(_) => {
-                        anyhow!("no answer within {} s", patience.as_secs_f64())
+                        anyhow!("no answer within {} s", first_byte.as_secs_f64())
                     }
                     ureq::Error::Io(error) => error.into(),
                     other => other.into(),
@@ -130,7 +130,7 @@ impl Client {
         answer
             .and_then(|body| Ok(body.take(LARGEST_STATUS_BYTES).read_to_end(&mut json)?))
             .with_context(|| format!("cannot reach an agent at {}", self.address))?;
-        let status = Status::parse(&json)
+        let status = serde_json::from_slice(&json)
             .with_context(|| format!("{} is not a Foreshock agent", self.address))?;
         Ok((status, json))
     }

@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 
-use super::{Json, terminal};
+use super::terminal::{self, Json};
 use crate::cli::diagnosis::{Diagnosis, Observations};
 
 #[derive(clap::Args)]

@@ -12,13 +12,14 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::client::Address;
 use crate::{
-    outputs::timeline::{Skipped, Timeline},
-    recording::{EXTENSION, Happening, Playback},
+    outputs::replay_log::{ReplayLog, Skipped},
+    recording::EXTENSION,
+    replay::{Replay, Step},
 };
 
 /// `observe` sees all that happens in it.
-pub fn replay(path: &Path, observe: &mut dyn FnMut(&Happening)) -> Result<Timeline> {
-    let (mut playback, mut timeline) = (Playback::default(), Timeline::default());
+pub fn replay(path: &Path, observe: &mut dyn FnMut(&Step)) -> Result<ReplayLog> {
+    let (mut replay, mut log) = (Replay::default(), ReplayLog::default());
     let url = as_agent(path);
     let files = if url.is_some() { Vec::new() } else { files(path)? };
     let total = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
@@ -33,29 +34,25 @@ pub fn replay(path: &Path, observe: &mut dyn FnMut(&Happening)) -> Result<Timeli
     let opened = files.iter().map(|file| (open(file), file.display().to_string()));
     for (input, name) in download.chain(opened) {
         let played = input.and_then(|input| {
-            playback.play(BufReader::new(progress.wrap_read(input)), &mut |happening| {
-                observe(&happening);
-                timeline.note(happening, &name)
+            replay.play(BufReader::new(progress.wrap_read(input)), &mut |step| {
+                observe(&step);
+                log.note(step, &name)
             })
         });
         ensure!(
-            !timeline.is_overfull(),
+            !log.is_too_large(),
             "{name} holds more warnings or breaks than a replay can list; replay fewer files at a time"
         );
         if let Err(error) = played {
-            timeline.skipped.push(Skipped {
-                file: name,
-                bytes: None,
-                reason: format!("{error:#}"),
-            });
+            log.skipped.push(Skipped { file: name, bytes: None, reason: format!("{error:#}") });
         }
     }
     // One bad file does not cost the rest, but with nothing else it is the answer.
-    match timeline.skipped.iter().find(|skipped| skipped.bytes.is_none()) {
-        Some(Skipped { file, reason, .. }) if timeline.samples == 0 => {
+    match log.skipped.iter().find(|skipped| skipped.bytes.is_none()) {
+        Some(Skipped { file, reason, .. }) if log.samples == 0 => {
             bail!("cannot replay {file}: {reason}")
         }
-        _ => Ok(timeline),
+        _ => Ok(log),
     }
 }
 

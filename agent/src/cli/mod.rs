@@ -5,24 +5,23 @@ mod diagnosis;
 mod doctor;
 mod examples;
 mod input;
-mod reel;
 mod replay;
 mod report;
 mod review;
 mod run;
 mod sampler;
 mod status;
+mod steps;
 mod terminal;
 mod top;
 
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{
-    Arg, CommandFactory, FromArgMatches, Parser, builder::BoolishValueParser, error::ErrorKind,
-};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, error::ErrorKind};
+use terminal::say;
 
-use crate::views::{State, printable};
+use crate::views::State;
 
 /// Warns before a Linux or Kubernetes node locks up, and names the workload.
 #[derive(Parser)]
@@ -49,13 +48,6 @@ enum Command {
     /// Print completions for a shell
     #[command(after_help = examples::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(clap::Args)]
-struct Json {
-    /// Print one JSON document
-    #[arg(long, env = "FORESHOCK_JSON", value_parser = BoolishValueParser::new())]
-    json: bool,
 }
 
 /// A unit file or a pod spec leaves a variable empty to mean that it is not set.
@@ -106,11 +98,6 @@ pub fn main() -> ExitCode {
         say(&format!("{error:#}"));
         failure(1)
     })
-}
-
-/// One line on standard error, which may be a closed pipe.
-fn say(words: &str) {
-    let _ = writeln!(std::io::stderr(), "foreshock: {}", printable(words));
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {

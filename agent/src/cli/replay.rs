@@ -4,7 +4,10 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 
-use super::{Json, input, terminal};
+use super::{
+    input,
+    terminal::{self, Json},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -16,10 +19,10 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let timeline = input::replay(&options.path, &mut |_| {})?;
+    let log = input::replay(&options.path, &mut |_| {})?;
     match options.format.json {
-        true => terminal::print_json(&serde_json::to_string_pretty(&timeline)?)?,
-        false => terminal::print(&timeline.to_string())?,
+        true => terminal::print_json(&serde_json::to_string_pretty(&log)?)?,
+        false => terminal::print(&log.to_string())?,
     }
     Ok(ExitCode::SUCCESS)
 }

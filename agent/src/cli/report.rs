@@ -1,6 +1,12 @@
 //! `foreshock report`.
 
-use std::{cmp::Ordering, io::IsTerminal, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{
+    cmp::{Ordering, Reverse},
+    io::IsTerminal,
+    path::PathBuf,
+    process::ExitCode,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,11 +15,9 @@ use super::{
     terminal,
 };
 use crate::{
-    detectors::Severity,
-    incidents::Warning,
     recording::EXTENSION,
-    snapshot::{Size, Snapshot},
-    views::page::{self, Occasion},
+    snapshot::{Size, Snapshot, Warning},
+    views::page::{self, Mode},
 };
 
 #[derive(clap::Args)]
@@ -44,37 +48,36 @@ pub fn run(options: Options) -> Result<ExitCode> {
     }
 
     let mut kept = None::<(Arc<Snapshot>, Arc<Snapshot>)>;
-    let timeline = review(&options.path, &options.period, Size::REPORT, |snapshot, _| {
+    let log = review(&options.path, &options.period, Size::REPORT, |snapshot| {
         let worst = kept.take().map(|(worst, _)| worst).filter(|worst| !is_worse(&snapshot, worst));
         kept = Some((worst.unwrap_or_else(|| snapshot.clone()), snapshot));
     })?;
     let (worst, last) = kept.context("the recording has no sample")?;
-    let skipped: Vec<_> = timeline.skipped.iter().map(ToString::to_string).collect();
-    let page =
-        page::render(&worst, &Occasion::Report { whole: &last.chronicle, skipped: &skipped })
-            .context("the recording holds a figure that cannot be shown")?;
+    let skipped: Vec<_> = log.skipped.iter().map(ToString::to_string).collect();
+    let page = page::render(&worst, &Mode::Report { whole: &last.timeline, skipped: &skipped })
+        .context("the recording holds a figure that cannot be shown")?;
     match output {
         Some(file) => {
             std::fs::write(&file, page)
                 .with_context(|| format!("cannot write {}", file.display()))?;
-            super::say(&format!("wrote {}", file.display()));
+            terminal::say(&format!("wrote {}", file.display()));
         }
         None => terminal::print(&page)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Of two equally severe incidents the later is the worse. Within one, it is the last
-/// moment with the most victims, unless that only holds a warning whose cause is gone.
+/// Of two equally severe incidents the later is the worse. Within one, it is the last moment with
+/// the most victims and the nearest stall. A moment after the cause has stopped never counts.
 fn is_worse(snapshot: &Snapshot, than: &Snapshot) -> bool {
-    let [new, old] = [snapshot, than].map(|snapshot| {
-        snapshot.warnings.first().filter(|warning| warning.finding.severity > Severity::Info)
-    });
+    let [new, old] = [snapshot, than].map(|it| it.warnings.first().filter(|it| it.is_alarm()));
     let (Some(new), Some(old)) = (new, old) else { return old.is_none() };
-    let harm = |it: &Warning| (it.finding.victims.len(), it.finding.time_to_stall.is_some());
-    match new.finding.severity.cmp(&old.finding.severity) {
-        Ordering::Equal if new.since == old.since => new != old && harm(new) >= harm(old),
-        order => order.is_ge(),
+    let harm = |it: &Warning| (it.victims.len(), it.seconds_to_stall.map(Reverse));
+    // A warning's words stand for some seconds after its last finding, and are then the same.
+    let is_fresh = !new.has_stopped && new != old;
+    match new.severity.cmp(&old.severity) {
+        Ordering::Equal if new.since == old.since => is_fresh && harm(new) >= harm(old),
+        order => !new.has_stopped && order.is_ge(),
     }
 }
 
@@ -82,19 +85,19 @@ fn is_worse(snapshot: &Snapshot, than: &Snapshot) -> bool {
 mod tests {
     use super::*;
     use crate::{
-        detectors::{Kind, Victim},
+        detectors::Severity,
         engine::Engine,
-        incidents::example,
+        kinds::Kind,
         sample::{Sample, units::WallTime},
-        snapshot::Snapshots,
+        snapshot::{Snapshots, Victim},
     };
 
     fn moment(severity: Severity, since: u64, victims: usize) -> Snapshot {
-        let mut warning =
-            Warning { since: WallTime(since), ..example(Kind::MemoryThrash, severity, "/a") };
-        let victim =
-            Victim { workload: Arc::default(), stalled: 1.0, wait_site: None, oldest_wait: None };
-        warning.finding.victims = vec![victim; victims];
+        let warning = Warning {
+            since: WallTime(since),
+            victims: vec![Victim::default(); victims],
+            ..Warning::example(Kind::MemoryThrash, severity, "/a")
+        };
         let calm = Snapshots::new(0).take(Sample::default(), &Engine::default(), &[], None);
         Snapshot { warnings: vec![warning], ..Arc::into_inner(calm).unwrap() }
     }

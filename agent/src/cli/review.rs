@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 
 use super::input;
 use crate::{
-    incidents::Event,
-    outputs::timeline::Timeline,
-    recording::Happening,
+    outputs::replay_log::ReplayLog,
+    recording::Break,
+    replay::Step,
     sample::units::WallTime,
     snapshot::{Gap, Size, Snapshot, Snapshots},
 };
@@ -35,22 +35,22 @@ pub fn review(
     path: &Path,
     period: &Period,
     size: Size,
-    mut see: impl FnMut(Arc<Snapshot>, &[Event]),
-) -> Result<Timeline> {
+    mut see: impl FnMut(Arc<Snapshot>),
+) -> Result<ReplayLog> {
     let (mut snapshots, mut has_seen) = (Snapshots::without_series(size), false);
     let times = period.from.unwrap_or_default()..=period.to.unwrap_or(WallTime(u64::MAX));
-    let timeline = input::replay(path, &mut |happening| match *happening {
-        Happening::Sample { sample, engine, replayed, .. } if times.contains(&sample.wall) => {
+    let log = input::replay(path, &mut |step| match *step {
+        Step::Sample { sample, engine, replayed, .. } if times.contains(&sample.wall) => {
             has_seen = true;
-            see(snapshots.take(sample.clone(), engine, replayed, None), replayed);
+            see(snapshots.take(sample.clone(), engine, replayed, None));
         }
-        Happening::Gap => snapshots.interrupt(Gap::NoSamples),
-        Happening::AgentRestarted => snapshots.interrupt(Gap::AgentRestart),
-        Happening::NewBoot { .. } => snapshots.interrupt(Gap::Reboot),
+        Step::Break(Break::Gap) => snapshots.interrupt(Gap::NoSamples),
+        Step::Break(Break::AgentRestarted) => snapshots.interrupt(Gap::AgentRestart),
+        Step::Break(Break::NewBoot { .. }) => snapshots.interrupt(Gap::Reboot),
         _ => {}
     })?;
-    match timeline.first_sample_at.zip(timeline.last_sample_at) {
-        _ if has_seen => Ok(timeline),
+    match log.first_sample_at.zip(log.last_sample_at) {
+        _ if has_seen => Ok(log),
         Some((first, last)) => {
             bail!("no sample is between --from and --to; the recording runs from {first} to {last}")
         }

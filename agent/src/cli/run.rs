@@ -12,8 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use crate::{
-    cli::sampler::{Sampler, Surroundings},
-    detectors::Severity,
+    cli::sampler::{OtherSources, Sampler},
     outputs::{
         alertmanager::{self, Push},
         download::Downloads,
@@ -22,8 +21,9 @@ use crate::{
         log,
     },
     recording::Recorder,
+    replay::recover,
     runtime::{locked_memory, privileges, remote::Health},
-    sample::units::Bytes,
+    sample::{Source, units::Bytes},
     sources::{
         Host, Sources, boot_id,
         kubernetes::{self, Api, Watcher},
@@ -122,11 +122,11 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let push = Push::prepare(&options.alertmanager, &node)?;
     let api = Api::connect(&options.kubernetes, &node)?;
 
-    let (engine, recorder, tape) = match options.record_dir {
+    let (engine, recorder, encoder) = match options.record_dir {
         Some(folder) => {
-            let (engine, recorder, tape) =
-                Recorder::start(folder, options.record_size, boot_id(&options.host_root))?;
-            (engine, Some(recorder), Some(tape))
+            let (engine, recorder, encoder) =
+                Recorder::start(folder, options.record_size, boot_id(&options.host_root), recover)?;
+            (engine, Some(recorder), Some(encoder))
         }
         None => Default::default(),
     };
@@ -142,24 +142,20 @@ pub fn run(options: Options) -> Result<ExitCode> {
         warn!(problem = format!("{error:#}"), "the agent keeps all its capabilities");
     }
     let downloads = Downloads::start(recorder.as_ref())?;
-    let (watcher, writes) = (
-        api.as_ref().map(Watcher::start).transpose()?,
-        Health::new(crate::sample::Source::KubernetesWrites),
-    );
+    let (watcher, writes) =
+        (api.as_ref().map(Watcher::start).transpose()?, Health::new(Source::KubernetesWrites));
     let watches = watcher.as_ref().map(|watcher| watcher.health.clone());
     let remotes =
         [push.health.clone()].into_iter().chain(watches).chain([writes.clone()]).collect();
-    let surroundings = Surroundings { node, kubernetes: watcher, remotes };
-    let latest =
-        Sampler::new(Sources::start(host)?, surroundings, engine, tape, options.max_cgroups)
-            .spawn()?;
+    let others = OtherSources { node, kubernetes: watcher, remotes };
+    let latest = Sampler::new(Sources::start(host)?, others, engine, encoder, options.max_cgroups)
+        .spawn()?;
     push.start(&latest)?;
     let has_condition = !options.kubernetes.no_node_condition;
     let reporter =
         api.map(|api| Reporter::start(api, has_condition, latest.clone(), writes)).transpose()?;
 
-    let is_calm =
-        || latest.borrow().warnings.iter().all(|it| it.finding.severity == Severity::Info);
+    let is_calm = || latest.borrow().warnings.iter().all(|it| !it.is_alarm());
     runtime.block_on(async {
         tokio::select! {
             () = http::serve(listener, latest.clone(), downloads) => {}

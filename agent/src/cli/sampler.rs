@@ -7,8 +7,8 @@ use tokio::sync::watch;
 
 use crate::{
     engine::Engine,
-    outputs::{http::Latest, log::Journal},
-    recording::Tape,
+    outputs::{http::Latest, log::ChangeLog},
+    recording::Encoder,
     runtime::{clock::monotonic, remote::Health, threads},
     sample::{Problem, Source, SourceState},
     snapshot::{Snapshot, Snapshots},
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// What a sample holds that does not come from the kernel.
-pub struct Surroundings {
+pub struct OtherSources {
     pub node: String,
     pub kubernetes: Option<Watcher>,
     /// The servers that the agent was told to talk to.
@@ -25,28 +25,28 @@ pub struct Surroundings {
 
 pub struct Sampler {
     sources: Sources,
-    surroundings: Surroundings,
+    others: OtherSources,
     engine: Engine,
-    tape: Option<Tape>,
+    encoder: Option<Encoder>,
     snapshots: Snapshots,
-    journal: Journal,
+    log: ChangeLog,
 }
 
 impl Sampler {
     pub fn new(
         sources: Sources,
-        surroundings: Surroundings,
+        others: OtherSources,
         engine: Engine,
-        tape: Option<Tape>,
+        encoder: Option<Encoder>,
         max_cgroups: usize,
     ) -> Self {
         Self {
             sources,
-            surroundings,
+            others,
             engine,
-            tape,
+            encoder,
             snapshots: Snapshots::new(max_cgroups),
-            journal: Journal::default(),
+            log: ChangeLog::default(),
         }
     }
 
@@ -66,22 +66,26 @@ impl Sampler {
     }
 
     fn tick(&mut self) -> Arc<Snapshot> {
-        let mut sample = self.sources.sample(monotonic().into(), None);
-        sample.node = Some(self.surroundings.node.clone());
+        let spare = self.engine.levels.memory.map(|level| level.spare);
+        let mut sample = self.sources.sample(monotonic().into(), spare);
+        sample.node = Some(self.others.node.clone());
         sample.kubernetes =
-            self.surroundings.kubernetes.as_mut().and_then(|watcher| watcher.read(&sample));
-        sample.sources.extend(self.surroundings.remotes.iter().filter_map(Health::state));
-        let recorder = self.tape.as_ref().map(Tape::state);
+            self.others.kubernetes.as_mut().and_then(|watcher| watcher.read(&sample));
+        sample.sources.extend(self.others.remotes.iter().filter_map(Health::state));
+        let recorder = self.encoder.as_ref().map(Encoder::state);
         let problem = recorder.as_ref().map(|recorder| recorder.problem.clone().map(Problem::new));
         sample
             .sources
             .extend(problem.map(|problem| SourceState { name: Source::Recorder, problem }));
-        let events = match &mut self.tape {
-            Some(tape) => tape.step(&mut self.engine, &sample),
-            None => self.engine.step(&sample),
-        };
+        if let Some(encoder) = &mut self.encoder {
+            encoder.before(&sample, &self.engine.history, &self.engine.tracker.incidents);
+        }
+        let events = self.engine.step(&sample);
+        if let Some(encoder) = &mut self.encoder {
+            encoder.after(&sample, &self.engine.tracker.incidents, &events);
+        }
         let snapshot = self.snapshots.take(sample, &self.engine, &events, recorder);
-        self.journal.write(&snapshot, &events);
+        self.log.write(&snapshot);
         snapshot
     }
 }

@@ -5,9 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{
-    Json,
     client::{self, Address, Client},
-    terminal,
+    terminal::{self, Json},
 };
 use crate::views::{Verdict, text};
 

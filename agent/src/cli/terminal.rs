@@ -1,11 +1,20 @@
-//! Standard output, as a terminal or as a pipe.
+//! Standard output and standard error, as a terminal or as a pipe.
 
 use std::io::{self, IsTerminal, Write};
 
-use crate::views::printable_json;
+use clap::builder::BoolishValueParser;
+
+use crate::wording::{printable, printable_json};
 
 /// Prose is hard to read on longer lines.
 const WIDEST: usize = 110;
+
+#[derive(clap::Args)]
+pub struct Json {
+    /// Print one JSON document
+    #[arg(long, env = "FORESHOCK_JSON", value_parser = BoolishValueParser::new())]
+    pub json: bool,
+}
 
 pub fn width() -> usize {
     let size = io::stdout().is_terminal().then(ratatui::crossterm::terminal::size);
@@ -30,4 +39,9 @@ pub fn print(text: &str) -> io::Result<()> {
 
 pub fn print_json(json: &str) -> io::Result<()> {
     print(&(printable_json(json.trim_end()) + "\n"))
+}
+
+/// One line on standard error, which may be a closed pipe.
+pub fn say(words: &str) {
+    let _ = writeln!(io::stderr(), "foreshock: {}", printable(words));
 }

@@ -14,13 +14,13 @@ use ratatui::{DefaultTerminal, crossterm::event};
 use super::{
     client::{self, Client},
     input,
-    reel::Reel,
     review::Period,
+    steps::Steps,
     terminal,
 };
-use crate::views::{
-    Status,
-    top::{Request, Scene, Top},
+use crate::{
+    snapshot::Status,
+    views::top::{Request, Scene, Top},
 };
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -44,7 +44,7 @@ enum Feed {
     Agent(Receiver<Result<Status>>),
     /// While it plays, `due` is when it next moves on.
     Recording {
-        reel: Reel,
+        steps: Steps,
         due: Option<Instant>,
     },
 }
@@ -62,8 +62,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 is_agent || path.exists(),
                 "there is no recording {shown}; for an agent, use --url {shown}"
             );
-            let reel = Reel::load(path, &options.period)?;
-            (reel.status()?, Feed::Recording { reel, due: None })
+            let steps = Steps::load(path, &options.period)?;
+            (steps.status()?, Feed::Recording { steps, due: None })
         }
         _ => {
             ensure!(
@@ -106,7 +106,7 @@ fn show(screen: &mut DefaultTerminal, mut status: Status, mut feed: Feed) -> Res
     loop {
         let position = match &feed {
             Feed::Agent(_) => None,
-            Feed::Recording { reel, .. } => Some(reel.position()),
+            Feed::Recording { steps, .. } => Some(steps.position()),
         };
         // Keys that have piled up are taken before the next drawing.
         if has_changed && !event::poll(Duration::ZERO)? {
@@ -132,18 +132,18 @@ fn show(screen: &mut DefaultTerminal, mut status: Status, mut feed: Feed) -> Res
 
 impl Feed {
     fn advance(&mut self, request: Option<Request>) -> Option<Result<Status>> {
-        let (reel, due) = match self {
+        let (steps, due) = match self {
             Self::Agent(answers) => return answers.try_recv().ok(),
-            Self::Recording { reel, due } => (reel, due),
+            Self::Recording { steps, due } => (steps, due),
         };
         let now = Instant::now();
         match request {
-            Some(Request::Step(by)) => _ = reel.step(by),
-            Some(Request::Jump { is_forward }) => reel.jump(is_forward),
+            Some(Request::Step(by)) => _ = steps.step(by),
+            Some(Request::Jump { is_forward }) => steps.jump(is_forward),
             Some(Request::PlayOrPause) => *due = due.is_none().then_some(now),
-            _ if due.is_some_and(|due| due <= now) => *due = reel.step(1).then_some(now + TICK),
+            _ if due.is_some_and(|due| due <= now) => *due = steps.step(1).then_some(now + TICK),
             _ => return None,
         }
-        Some(reel.status())
+        Some(steps.status())
     }
 }

@@ -1,103 +1,99 @@
-//! Ranks the workloads behind a cause, and those that it harms.
+//! Ranks the workloads behind a cause.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Contributor, Finding, Kind, Severity, Victim};
 use crate::{
-    history::CgroupHistory,
-    sample::{Workload, units::two_decimals},
+    history::{CgroupHistory, History},
+    pools::RecentGrowth,
+    sample::{CgroupId, Workload, units::Amount},
 };
 
-/// How many contributors or victims a warning lists.
+/// How many suspects or victims a finding lists.
 pub const LISTED: usize = 10;
 
-/// A smaller share of a cause is noise.
+/// A smaller share of a cause is noise. A guess.
 const LEAST_SHARE: f64 = 0.02;
 
-#[derive(Default)]
+/// A workload by name and by identity. The name outlasts a restart, and the id does not.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Suspect {
+    /// Of the workload's topmost cgroup.
+    pub id: CgroupId,
+    pub workload: Arc<Workload>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Share {
+    pub suspect: Suspect,
+    /// Its part of the cause, from 0 to 1.
+    pub share: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Blame {
-    pub culprit: Option<Arc<Workload>>,
-    pub contributors: Vec<Contributor>,
+    /// The largest first.
+    pub shares: Vec<Share>,
 }
 
 impl Blame {
-    /// `unexplained` is the part of the cause that is nobody's in particular.
+    /// `amounts` says how much of the cause each cgroup is, and `unowned` how much is nobody's.
     pub fn of<'a>(
-        causes: impl Iterator<Item = (&'a CgroupHistory, f64)>,
-        unexplained: f64,
+        history: &History,
+        amounts: impl IntoIterator<Item = (&'a CgroupHistory, f64)>,
+        unowned: f64,
     ) -> Self {
-        let ranked = rank(causes);
-        let total = unexplained + ranked.iter().map(|(_, amount)| amount).sum::<f64>();
-        let mut blame = Self::default();
-        for (workload, amount) in ranked.into_iter().take(LISTED) {
-            let share = amount / total;
-            // The root is no workload that anyone could restart.
-            if share > 0.5 && !workload.is_root() {
-                blame.culprit = Some(workload);
-            } else if share >= LEAST_SHARE {
-                blame.contributors.push(Contributor { workload, share: two_decimals(share) });
+        // While a container restarts, two cgroups have its name. The larger stands for it.
+        let mut sums = BTreeMap::<_, (f64, f64, &CgroupHistory)>::new();
+        for (cgroup, amount) in amounts.into_iter().filter(|(_, amount)| *amount > 0.0) {
+            let (sum, most, largest) = sums.entry(cgroup.workload()).or_insert((0.0, 0.0, cgroup));
+            *sum += amount;
+            if amount > *most {
+                (*most, *largest) = (amount, cgroup);
             }
         }
-        blame
+        let mut ranked: Vec<_> = sums.into_values().collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let total = unowned + ranked.iter().map(|(sum, ..)| sum).sum::<f64>();
+        let shares = ranked.into_iter().take(LISTED).map(|(sum, _, cgroup)| Share {
+            suspect: Suspect::of(history, cgroup),
+            share: sum / total,
+        });
+        Self { shares: shares.filter(|it| it.share >= LEAST_SHARE).collect() }
     }
 
-    /// The finding that this blame belongs to. The culprit is no victim.
-    pub fn into_finding(
-        self,
-        kind: Kind,
-        severity: Severity,
-        harmed: &[(Arc<Workload>, f64)],
-        summary: String,
-        advice: String,
-    ) -> Finding {
-        let victims = victims(harmed, self.culprit.as_ref());
-        let time_to_stall = (severity > Severity::Info).then_some(Duration::ZERO);
-        Finding {
-            kind,
-            severity,
-            time_to_stall,
-            culprit: self.culprit,
-            contributors: self.contributors,
-            victims,
-            summary,
-            advice,
-        }
+    pub fn of_growth<A: Amount>(history: &History, growth: &[RecentGrowth<A>]) -> Self {
+        Self::of(history, growth.iter().map(|it| (it.cgroup, it.lately.as_f64())), 0.0)
     }
 
-    /// Who did it, as the subject of a sentence.
-    /// `nobody` stands in where no workload is to blame.
-    pub fn subject(&self, nobody: &str) -> String {
-        match (&self.culprit, &self.contributors[..]) {
-            (Some(culprit), _) => culprit.to_string(),
-            (None, []) => nobody.to_owned(),
-            (None, [first, ..]) if first.share > 0.5 => first.workload.to_string(),
-            (None, [first, ..]) => format!("a group of workloads led by {}", first.workload),
-        }
+    /// Whatever is behind more than half of the cause. That can be the root.
+    pub fn majority(&self) -> Option<&Suspect> {
+        self.shares.first().filter(|first| first.share > 0.5).map(|first| &first.suspect)
+    }
+
+    /// The majority, unless that is the root, which nobody can restart.
+    pub fn culprit(&self) -> Option<&Suspect> {
+        self.majority().filter(|suspect| !suspect.workload.is_root())
+    }
+
+    /// What the majority took in all, or without one, what everybody took.
+    pub fn taken<A: Amount>(&self, growth: &[RecentGrowth<A>]) -> A {
+        let counts = |it: &&RecentGrowth<A>| {
+            self.majority().is_none_or(|majority| majority.workload == *it.cgroup.workload())
+        };
+        growth.iter().filter(counts).map(|it| it.in_all).sum()
+    }
+
+    pub fn share_of(&self, workload: &Workload) -> f64 {
+        let share = self.shares.iter().find(|it| *it.suspect.workload == *workload);
+        share.map_or(0.0, |it| it.share)
     }
 }
 
-/// Sums by workload, the largest first.
-pub fn rank<'a>(
-    amounts: impl Iterator<Item = (&'a CgroupHistory, f64)>,
-) -> Vec<(Arc<Workload>, f64)> {
-    let mut sums = BTreeMap::<_, f64>::new();
-    for (part, amount) in amounts.filter(|(_, amount)| *amount > 0.0) {
-        *sums.entry(part.workload()).or_default() += amount;
+impl Suspect {
+    fn of(history: &History, cgroup: &CgroupHistory) -> Self {
+        let above = cgroup.parent.into_iter().flat_map(|parent| history.ancestors(parent));
+        let top = above.take_while(|(_, it)| it.workload() == cgroup.workload()).last();
+        let id = top.map_or(cgroup, |(_, top)| top).last.info.id;
+        Self { id, workload: cgroup.workload().clone() }
     }
-    let mut ranked: Vec<_> =
-        sums.into_iter().map(|(workload, sum)| (workload.clone(), sum)).collect();
-    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-    ranked
-}
-
-/// The worst hit of `stalled`, without the culprit.
-fn victims(stalled: &[(Arc<Workload>, f64)], culprit: Option<&Arc<Workload>>) -> Vec<Victim> {
-    let others = stalled.iter().filter(|(workload, _)| Some(workload) != culprit);
-    let victim = |(workload, stalled): &(Arc<Workload>, f64)| Victim {
-        workload: workload.clone(),
-        stalled: two_decimals(*stalled),
-        wait_site: None,
-        oldest_wait: None,
-    };
-    others.take(LISTED).map(victim).collect()
 }

@@ -1,91 +1,92 @@
-//! `tasks_stuck`: threads do not come back from D state, as under a dead mount, a
-//! frozen filesystem or a hung device. There are victims, but no culprit.
+//! `tasks_stuck`: threads do not come back from D state, as under a dead mount, a frozen
+//! filesystem or a hung device. There are victims, but no culprit.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
-use super::{Finding, Kind, Severity, Victim, blame::LISTED, memory::thrash};
+use super::{
+    blame::Blame,
+    finding::{Facts, Finding, Severity, WaitCause},
+    thrash,
+    victims::{Harm, Victim},
+};
 use crate::{
-    history::{History, Horizon},
-    sample::{Stuck, units::Roughly},
+    history::{CgroupHistory, Horizon},
+    kinds::{Family, Kind},
+    pools::Pools,
+    sample::{Stuck, units::Bytes},
 };
 
-/// A snapshot freezes a filesystem for a few seconds.
+/// A shorter wait is no hang: a snapshot freezes a filesystem for some seconds. A guess.
 const STUCK: Duration = Duration::from_secs(20);
 
-/// Syncing gigabytes to a working disk is one long wait too. This is when the
-/// kernel's own hung-task check speaks up.
+/// Syncing gigabytes to a working disk is one long wait too. That gets as long as the kernel's
+/// own hung-task check allows by default.
 const LONGEST_SYNC: Duration = Duration::from_secs(120);
 
-const UNKNOWN_CAUSE: &str = "Find the volume that the victims share, and bring its server or device back. They cannot be killed until it answers.";
+/// A disk is flushing if it is busy for this share of the time, and writes this much a second.
+/// Both are guesses.
+const FLUSHING: (f64, Bytes) = (0.5, Bytes::mib(1));
 
-pub fn detect(history: &History, found: &[Finding]) -> Option<Finding> {
-    let parts =
-        history.cgroups.iter().filter_map(|part| Some((part, part.cgroup.stuck.as_deref()?)));
-    let mut stuck: Vec<_> = parts.collect();
-    stuck.sort_by_key(|(_, stuck)| std::cmp::Reverse(stuck.oldest));
-    let is_flushing = history.disks.iter().any(|disk| {
-        disk.busy.over(Horizon::Lasting) >= 0.5 && disk.writes.bytes.over(Horizon::Now) >= 1e6
+/// Parts of the names of kernel functions, and what a wait in one of them is for.
+const SITES: [(&[&str], WaitCause); 2] = [
+    (&["rpc", "nfs", "cifs", "smb", "ceph", "fuse", "request_wait_answer"], WaitCause::Server),
+    (&["percpu_rwsem", "sb_start"], WaitCause::FrozenFilesystem),
+];
+
+pub fn detect(pools: &Pools, found: &[Finding]) -> Vec<Finding> {
+    examine(pools, found).into_iter().collect()
+}
+
+fn examine(pools: &Pools, found: &[Finding]) -> Option<Finding> {
+    let cgroups = pools.history.cgroups.iter();
+    let mut waits: Vec<_> =
+        cgroups.filter_map(|it| Some((it, it.last.stuck.as_deref()?))).collect();
+    waits.sort_by_key(|(_, wait)| Reverse(wait.oldest));
+    let is_flushing = pools.history.disks.iter().any(|disk| {
+        disk.busy.over(Horizon::Lasting) >= FLUSHING.0
+            && disk.writes.bytes.over(Horizon::Now) >= FLUSHING.1.0 as f64
     });
-    let is_stuck = |wait: &Stuck| {
-        let may_be_a_sync =
-            is_flushing && advice(wait.site.as_deref().unwrap_or_default()) == UNKNOWN_CAUSE;
+    let is_hang = |(_, wait): &&(&CgroupHistory, &Stuck)| {
+        let may_be_a_sync = is_flushing && cause(wait) == WaitCause::Unknown;
         wait.oldest >= if may_be_a_sync { LONGEST_SYNC } else { STUCK }
     };
-    let &(first, oldest) = stuck.iter().find(|(_, wait)| is_stuck(wait))?;
-    let is_slow_disk = |finding: &Finding| {
-        finding.severity > Severity::Info && finding.kind.is_akin_to(Kind::IoSaturation)
-    };
-    if found.iter().any(is_slow_disk) || thrash::explains_stalls(history, found) {
+    let &(cgroup, oldest) = waits.iter().find(is_hang)?;
+    let is_slow_disk =
+        |it: &Finding| it.severity > Severity::Info && it.kind.family() == Family::Disk;
+    if found.iter().any(is_slow_disk) || thrash::explains_stalls(pools, found) {
         return None;
     }
 
-    let daemon =
-        stuck.iter().filter(|(_, wait)| is_stuck(wait)).find_map(|(part, _)| part.daemon());
-    let threads = stuck.iter().fold(0, |sum: u64, (_, stuck)| sum.saturating_add(stuck.threads.0));
-    let site = oldest.site.as_ref().map(|site| format!(" in {site}")).unwrap_or_default();
-    let among = daemon.map(|name| format!(", {name} among them")).unwrap_or_default();
-    let threads =
-        if threads == 1 { "1 thread is".to_owned() } else { format!("{threads} threads are") };
-    // A workload's oldest wait comes first, and stands for those of its other cgroups.
-    let mut victims = Vec::<Victim>::new();
-    for (part, stuck) in &stuck {
-        let threads = stuck.threads.0 as f64;
-        if let Some(known) = victims.iter_mut().find(|victim| victim.workload == *part.workload()) {
-            known.stalled += threads;
-        } else if victims.len() < LISTED {
-            victims.push(Victim {
-                workload: part.workload().clone(),
-                stalled: threads,
-                wait_site: stuck.site.clone(),
-                oldest_wait: Some(stuck.oldest),
-            });
-        }
-    }
-    Some(Finding {
-        kind: Kind::TasksStuck,
-        severity: if daemon.is_some() { Severity::Critical } else { Severity::Warning },
-        time_to_stall: None,
-        culprit: None,
-        contributors: Vec::new(),
-        victims,
-        summary: format!(
-            "{threads} stuck in D state{among}; the oldest, of {}, has waited {}{site}.",
-            first.workload(),
-            Roughly(oldest.oldest)
-        ),
-        advice: advice(oldest.site.as_deref().unwrap_or_default()).to_owned(),
-    })
+    let hangs_a_daemon = waits.iter().filter(is_hang).any(|(cgroup, _)| cgroup.daemon().is_some());
+    let severity = if hangs_a_daemon { Severity::Critical } else { Severity::Warning };
+    let facts = Facts::Stuck {
+        threads: waits.iter().map(|(_, wait)| wait.threads).sum(),
+        oldest: victim(cgroup, oldest),
+        cause: cause(oldest),
+    };
+    Some(Finding::new(Kind::TasksStuck, severity, Blame::default(), by_workload(&waits), facts))
 }
 
-fn advice(site: &str) -> &'static str {
-    if ["rpc", "nfs", "cifs", "smb", "ceph", "fuse", "request_wait_answer"]
-        .iter()
-        .any(|name| site.contains(name))
-    {
-        "Bring the mount's server or FUSE daemon back. Killing or moving the victims does not mend the mount."
-    } else if ["percpu_rwsem", "sb_start"].iter().any(|name| site.contains(name)) {
-        "A filesystem is probably frozen: finish or cancel its snapshot, or thaw it with fsfreeze --unfreeze."
-    } else {
-        UNKNOWN_CAUSE
+/// `waits` has the oldest first, and a workload's oldest stands for those of its other cgroups.
+fn by_workload(waits: &[(&CgroupHistory, &Stuck)]) -> Vec<Victim> {
+    let (mut victims, mut indices) = (Vec::<Victim>::new(), std::collections::BTreeMap::new());
+    for &(cgroup, wait) in waits {
+        let index = *indices.entry(cgroup.workload()).or_insert(victims.len());
+        match victims.get_mut(index) {
+            Some(Victim { harm: Harm::Stuck { threads, .. }, .. }) => *threads += wait.threads,
+            _ => victims.push(victim(cgroup, wait)),
+        }
     }
+    victims
+}
+
+fn victim(cgroup: &CgroupHistory, wait: &Stuck) -> Victim {
+    let harm = Harm::Stuck { threads: wait.threads, oldest: wait.oldest, site: wait.site.clone() };
+    Victim::new(cgroup, harm)
+}
+
+fn cause(wait: &Stuck) -> WaitCause {
+    let site = wait.site.as_deref().unwrap_or_default();
+    let known = SITES.iter().find(|(names, _)| names.iter().any(|name| site.contains(name)));
+    known.map_or(WaitCause::Unknown, |(_, cause)| *cause)
 }

@@ -2,38 +2,27 @@
 
 use std::time::Duration;
 
-use minicbor::{Decode, Encode};
-
 use super::rates::{Horizon, Rate, Weights};
 use crate::sample::{Disk, Traffic};
 
-#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-#[cbor(map)]
-pub struct DiskLoad {
-    #[n(0)]
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DiskHistory {
     pub last: Disk,
     /// The share of time with a request in flight.
-    #[n(1)]
     pub busy: Rate,
-    #[n(2)]
-    pub reads: Flow,
-    #[n(3)]
-    pub writes: Flow,
+    pub reads: TrafficRates,
+    pub writes: TrafficRates,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-#[cbor(map)]
-pub struct Flow {
-    #[n(0)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TrafficRates {
     pub requests: Rate,
     /// Seconds of latency a second, which is the length of the queue.
-    #[n(1)]
     pub queue: Rate,
-    #[n(2)]
     pub bytes: Rate,
 }
 
-impl DiskLoad {
+impl DiskHistory {
     pub(super) fn record(&mut self, disk: &Disk, weights: Weights) {
         self.busy.record(disk.busy.saturating_sub(self.last.busy).as_secs_f64(), weights);
         self.reads.record(disk.reads, self.last.reads, weights);
@@ -46,13 +35,22 @@ impl DiskLoad {
         self.reads.queue.over(Horizon::Now) + self.writes.queue.over(Horizon::Now)
     }
 
+    /// Completed requests a second.
+    pub fn requests(&self) -> f64 {
+        self.reads.requests.over(Horizon::Now) + self.writes.requests.over(Horizon::Now)
+    }
+
+    pub fn is_mostly_writes(&self) -> bool {
+        self.writes.queue.over(Horizon::Now) > self.reads.queue.over(Horizon::Now)
+    }
+
     /// The mean latency of reads or of writes, whichever is worse.
     pub fn latency(&self) -> Duration {
         self.reads.latency().max(self.writes.latency())
     }
 }
 
-impl Flow {
+impl TrafficRates {
     fn record(&mut self, now: Option<Traffic>, before: Option<Traffic>, weights: Weights) {
         let (now, before) = now.zip(before).unwrap_or_default();
         self.requests.record(now.requests.saturating_sub(before.requests) as f64, weights);

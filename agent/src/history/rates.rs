@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use minicbor::{Decode, Encode};
-
 /// Over how long a rate is smoothed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Horizon {
@@ -30,15 +28,12 @@ impl Weights {
 }
 
 /// Base units a second. For a time, that is how many threads were stalled on average.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
-#[cbor(map)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rate {
-    #[n(0)]
-    latest: f32,
-    #[n(1)]
-    now: f32,
-    #[n(2)]
-    lasting: f32,
+    /// As last measured, without smoothing.
+    pub latest: f32,
+    pub now: f32,
+    pub lasting: f32,
 }
 
 impl Rate {
@@ -54,6 +49,7 @@ impl Rate {
             [(&mut self.now, weights.now), (&mut self.lasting, weights.lasting)]
         {
             *average += (self.latest - *average) * weight;
+            // Reaching zero lets idle cgroups be skipped.
             if *average < 1e-5 {
                 *average = 0.0;
             }
@@ -64,10 +60,6 @@ impl Rate {
     pub fn record(&mut self, gain: f64, weights: Weights) {
         self.measure(gain, weights.elapsed);
         self.advance(weights);
-    }
-
-    pub fn latest(self) -> f64 {
-        self.latest.into()
     }
 
     pub fn over(self, horizon: Horizon) -> f64 {

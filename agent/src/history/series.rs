@@ -6,27 +6,31 @@
 
 use std::{marker::PhantomData, time::Duration};
 
-use minicbor::{Decode, Encode};
-
-use crate::sample::units::{Bytes, Threads, Uptime};
+use crate::sample::units::{Amount, Bytes, PerSecond, Uptime};
 
 const TIERS: usize = 8;
 const STEPS: usize = 40;
 
-/// More seconds than this between two samples are a gap.
+/// Samples that are more seconds apart than this have a gap between them, as across a restart of
+/// the agent. A guess: well above the longest delay of a tick in the lab's thrashing guests.
 const LONGEST_STEP: u64 = 10;
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
-#[cbor(map)]
+/// Growth has stopped once it has reached no new peak for twice its longest earlier pause, and
+/// for at least this long. A guess: the sources can be some 10 s late in reading a cgroup.
+const SHORTEST_STOP: Duration = Duration::from_secs(15);
+
+/// A peak is new only if it passes the last by this share of the level. A guess at how much a
+/// large heap wavers at rest.
+const WAVERING: f64 = 0.005;
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Series<A = Bytes> {
-    #[n(0)]
+    /// The second since boot of the latest value.
     second: u64,
-    #[n(1)]
+    /// This and the peaks count multiples of `A::RESOLUTION`.
     latest: u32,
-    /// Rings, in grains.
-    #[n(2)]
+    /// A ring buffer for each tier.
     peaks: Box<[[u32; STEPS]; TIERS]>,
-    #[cbor(skip)]
     unit: PhantomData<A>,
 }
 
@@ -59,10 +63,10 @@ pub struct Rise<A = Bytes> {
     pub peak: A,
     /// From the peak before the window to `peak`.
     pub grown: A,
-    /// Base units a second, over the second half.
-    pub per_second: f64,
-    /// Both of the last two quarters have their part in the rate, and the series
-    /// has not fallen back. A step has not, and neither has growth that has ended.
+    /// Over the second half of the window.
+    pub rate: PerSecond<A>,
+    /// The growth goes on: each of the last two quarters has at least a quarter of their joint
+    /// gain, and the series has kept a tenth of what it grew. A single step fails this test.
     pub is_going: bool,
 }
 
@@ -70,46 +74,18 @@ const fn step_seconds(tier: usize) -> u64 {
     1 << (2 * tier)
 }
 
-/// What a series can hold.
-pub trait Amount: Copy {
-    /// How many base units one stored unit is.
-    const GRAIN: u64;
-    fn new(base_units: u64) -> Self;
-    fn base_units(self) -> u64;
+fn stored<A: Amount>(amount: A) -> u32 {
+    (amount.base_units() / A::RESOLUTION).try_into().unwrap_or(u32::MAX)
 }
 
-impl Amount for Bytes {
-    const GRAIN: u64 = 64 << 10;
-    fn new(bytes: u64) -> Self {
-        Self(bytes)
-    }
-    fn base_units(self) -> u64 {
-        self.0
-    }
-}
-
-impl Amount for Threads {
-    const GRAIN: u64 = 1;
-    fn new(threads: u64) -> Self {
-        Self(threads)
-    }
-    fn base_units(self) -> u64 {
-        self.0
-    }
-}
-
-fn grains<A: Amount>(amount: A) -> u32 {
-    (amount.base_units() / A::GRAIN).try_into().unwrap_or(u32::MAX)
-}
-
-fn amount<A: Amount>(grains: u32) -> A {
-    A::new(u64::from(grains) * A::GRAIN)
+fn amount<A: Amount>(stored: u32) -> A {
+    A::new(u64::from(stored) * A::RESOLUTION)
 }
 
 impl<A: Amount> Series<A> {
     /// A series that has always been at `level`.
     pub fn flat(at: Uptime, level: A) -> Self {
-        let latest = grains(level);
+        let latest = stored(level);
         Self {
             second: at.as_secs(),
             latest,
@@ -119,7 +95,7 @@ impl<A: Amount> Series<A> {
     }
 
     pub fn record(&mut self, at: Uptime, level: A) {
-        let (second, value) = (at.as_secs().max(self.second), grains(level));
+        let (second, value) = (at.as_secs().max(self.second), stored(level));
         let gap = second - self.second;
         for (tier, ring) in self.peaks.iter_mut().enumerate() {
             let (last, step) = (self.second >> (2 * tier), second >> (2 * tier));
@@ -177,11 +153,60 @@ impl<A: Amount> Series<A> {
         let is_going = gain > 0
             && peak.saturating_sub(third).min(third.saturating_sub(second)) >= gain.div_ceil(4)
             && peak.saturating_sub(self.latest) <= grown - grown.div_ceil(10);
-        let per_second = f64::from(gain) * A::GRAIN as f64 / half.as_secs_f64();
-        Rise { peak: amount(peak), grown: amount(grown), per_second, is_going }
+        let rate = PerSecond::new(amount::<A>(gain).as_f64() / half.as_secs_f64());
+        Rise { peak: amount(peak), grown: amount(grown), rate, is_going }
     }
 
-    fn back(&self, tier: usize, steps_ago: std::ops::Range<usize>) -> impl Iterator<Item = u32> {
+    /// How much of its growth over the window it still holds.
+    pub fn kept(&self, window: Window) -> A {
+        let rise = self.rise(window);
+        rise.grown - (rise.peak - self.latest())
+    }
+
+    /// Whether the rise over `window` has ended too lately for its quarters to show it. A leak
+    /// that comes in steps or under a garbage collector pauses too, but always about as long.
+    pub fn has_stopped(&self, window: Window, rise: &Rise<A>) -> bool {
+        let margin = A::NOISE.max(rise.peak * WAVERING);
+        let (mut pause, mut longest_pause) = (0, 0);
+        for tier in 0..=window.tier {
+            let step = step_seconds(tier);
+            let steps = ((window.length().as_secs() / step) as usize).min(STEPS);
+            let mut values = (0..steps).zip(self.back(tier, 0..steps)).rev();
+            let Some((oldest, mut peak)) = values.next() else { continue };
+            let mut last_rise = None;
+            for (ago, value) in values {
+                if value > peak.saturating_add(stored(margin)) {
+                    let before = last_rise.replace(ago).map_or(0, |earlier| earlier - ago - 1);
+                    (peak, longest_pause) = (value, longest_pause.max(before as u64 * step));
+                }
+            }
+            pause = pause.max(last_rise.unwrap_or(oldest).saturating_sub(1) as u64 * step);
+        }
+        let usual_pause = (longest_pause as f64).max(margin.as_f64() / rise.rate.0);
+        pause as f64 >= (2.0 * usual_pause).max(SHORTEST_STOP.as_secs_f64())
+    }
+
+    /// Raises the whole past, for an amount that was there all along but has only now been read.
+    pub fn shift(&mut self, by: A) {
+        let values = self.peaks.as_flattened_mut().iter_mut().chain([&mut self.latest]);
+        values.for_each(|value| *value = value.saturating_add(stored(by)));
+    }
+
+    /// The second of the latest value, that value, and each tier's ring buffer.
+    pub fn as_raw(&self) -> (u64, u32, &[[u32; STEPS]]) {
+        (self.second, self.latest, &*self.peaks)
+    }
+
+    /// The reverse of `as_raw`. `None` if the number of tiers is wrong.
+    pub fn from_raw(second: u64, latest: u32, peaks: Vec<[u32; STEPS]>) -> Option<Self> {
+        Some(Self { second, latest, peaks: peaks.try_into().ok()?, unit: PhantomData })
+    }
+
+    fn back(
+        &self,
+        tier: usize,
+        steps_ago: std::ops::Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = u32> + ExactSizeIterator {
         let newest = (self.second >> (2 * tier)) as usize % STEPS;
         steps_ago.map(move |ago| self.peaks[tier][(newest + STEPS - ago) % STEPS])
     }
@@ -209,7 +234,7 @@ mod tests {
             let found = Window::all().map(|window| series.rise(window)).any(|rise| {
                 rise.is_going
                     && rise.grown == Bytes::mib(2 * seconds)
-                    && (rise.per_second / Bytes::mib(2).0 as f64 - 1.0).abs() < 0.13
+                    && (rise.rate.0 / Bytes::mib(2).0 as f64 - 1.0).abs() < 0.13
             });
             prop_assert!(found);
         }
@@ -218,6 +243,20 @@ mod tests {
         fn a_step_is_never_going(start in 0..1_000_000u64, ago in 0..3000u64, every in 1..11usize) {
             let series = series(start, 3000, every, |second| if second + ago > 3000 { 900 } else { 100 });
             prop_assert!(Window::all().all(|window| !series.rise(window).is_going));
+        }
+
+        #[test]
+        fn a_leak_in_steps_has_stopped_only_after_an_unusual_pause(start in 0..1_000_000u64, period in 1..120u64, phase in 0..120u64) {
+            let (end, level) = (6000 + phase, |second: u64| 100 + second / period * period * 5);
+            let is_growing = |seconds| {
+                let series = series(start, seconds, 1, |second| level(second.min(end)));
+                Window::all().filter(|window| window.length().as_secs() > 8 * period).any(|window| {
+                    let rise = series.rise(window);
+                    rise.is_going && !series.has_stopped(window, &rise)
+                })
+            };
+            prop_assert!(is_growing(end));
+            prop_assert!(!is_growing(end + 120 + 3 * period));
         }
     }
 }

@@ -23,15 +23,12 @@ use super::{download::Downloads, metrics};
 use crate::{
     runtime::clock::monotonic,
     sample::units::Uptime,
-    snapshot::{
-        STALE, Snapshot,
-        status::{self, Listing},
-    },
+    snapshot::{STALE, Snapshot, Status, status::Listing},
     views::{
-        Status,
-        page::{self, Occasion},
-        printable_json, text,
+        page::{self, Mode},
+        text,
     },
+    wording::printable_json,
 };
 
 /// Past this many, the oldest connection is closed. So idle clients can neither
@@ -108,14 +105,18 @@ fn headers(content_type: &'static str) -> HeaderMap {
 async fn serve_status(State(latest): State<Latest>, uri: Uri) -> impl IntoResponse {
     let (snapshot, age) = last_snapshot(&latest);
     let listing = if asks_for(&uri, "all") { Listing::All } else { Listing::Usual };
-    (headers("application/json"), printable_json(&status::render(&snapshot, age, listing)))
+    let status = Status::of(&snapshot, age, listing);
+    let json = match listing {
+        Listing::Usual => serde_json::to_string_pretty(&status),
+        _ => serde_json::to_string(&status),
+    };
+    (headers("application/json"), printable_json(&json.expect("all keys are strings")) + "\n")
 }
 
 async fn serve_text(State(latest): State<Latest>) -> impl IntoResponse {
     let (snapshot, age) = last_snapshot(&latest);
-    let screen =
-        Status::of(&snapshot, age, Listing::Notable).map(|it| text::plain(&text::render(&it, 80)));
-    screen.map(|screen| (headers("text/plain; charset=utf-8"), screen)).map_err(failure)
+    let screen = text::render(&Status::of(&snapshot, age, Listing::Notable), 80);
+    (headers("text/plain; charset=utf-8"), text::plain(&screen))
 }
 
 /// It reloads only on request: once the node is dead, a reload would wipe the last page.
@@ -123,7 +124,7 @@ async fn serve_page(State(latest): State<Latest>, uri: Uri) -> impl IntoResponse
     let (snapshot, age) = last_snapshot(&latest);
     let mut headers = headers("text/html; charset=utf-8");
     headers.extend(asks_for(&uri, "refresh").then_some((REFRESH, HeaderValue::from(5))));
-    page::render(&snapshot, &Occasion::Live { age }).map(|page| (headers, page)).map_err(failure)
+    page::render(&snapshot, &Mode::Live { age }).map(|page| (headers, page)).map_err(failure)
 }
 
 fn failure(error: impl std::fmt::Display) -> (StatusCode, String) {

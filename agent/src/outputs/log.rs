@@ -10,13 +10,14 @@ use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 
 use crate::{
     detectors::Severity,
-    incidents::{Change, Event},
+    history::NOTABLE_STALL,
+    incidents::Change,
     sample::{
         SourceState,
         units::{Uptime, two_decimals},
     },
-    snapshot::{NOTABLE_STALL, Snapshot, status::STALLS},
-    views::printable_json,
+    snapshot::{Event, Snapshot, status::STALLS},
+    wording::{kubernetes, printable_json},
 };
 
 /// Stalling workloads are listed this often at most, and only the worst few.
@@ -59,23 +60,23 @@ impl Write for Stderr {
 
 /// Says what has changed, once.
 #[derive(Default)]
-pub struct Journal {
+pub struct ChangeLog {
     down: Vec<String>,
     stalls_listed_at: Option<Uptime>,
-    told_previous_boot: bool,
+    has_logged_previous_boot: bool,
 }
 
-impl Journal {
-    pub fn write(&mut self, snapshot: &Snapshot, events: &[Event]) {
+impl ChangeLog {
+    pub fn write(&mut self, snapshot: &Snapshot) {
         self.sources(&snapshot.node.sources);
-        if let Some(boot) = snapshot.previous_boot().filter(|_| !self.told_previous_boot) {
-            let finding = &boot.warning.finding;
-            let culprit = finding.culprit.as_ref().map(|culprit| culprit.cgroup.as_str());
-            let (kind, summary) = (finding.kind.name(), &finding.summary);
+        if let Some(boot) = snapshot.previous_boot().filter(|_| !self.has_logged_previous_boot) {
+            let warning = &boot.warning;
+            let culprit = warning.culprit_label();
+            let (kind, summary) = (warning.kind.name(), warning.summary.raw());
             warn!(ended_at = %boot.ended_at, kind, culprit, summary, "the previous boot ended uncleanly under a warning");
-            self.told_previous_boot = true;
+            self.has_logged_previous_boot = true;
         }
-        events.iter().for_each(event);
+        snapshot.events.iter().for_each(event);
         self.stalls(snapshot);
     }
 
@@ -123,12 +124,11 @@ impl Journal {
 }
 
 fn event(Event { change, warning }: &Event) {
-    let finding = &warning.finding;
-    let (kind, severity) = (finding.kind.name(), finding.severity.name());
-    let culprit = finding.culprit.as_ref().map(|culprit| culprit.cgroup.as_str());
-    let (summary, advice) = (&finding.summary, &finding.advice);
-    let owner = warning.culprit_spec.as_ref().map(ToString::to_string);
-    match (change, finding.severity) {
+    let (kind, severity) = (warning.kind.name(), warning.severity.name());
+    let culprit = warning.culprit_label();
+    let (summary, advice) = (warning.summary.raw(), warning.advice.raw());
+    let owner = warning.culprit_spec.as_deref().map(|spec| kubernetes::spec(spec).raw().to_owned());
+    match (change, warning.severity) {
         (Change::Cleared, _) => info!(kind, culprit, "warning cleared"),
         (Change::Eased, _) => info!(kind, severity, culprit, "warning eased"),
         (_, Severity::Info) => {

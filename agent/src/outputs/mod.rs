@@ -6,4 +6,4 @@ pub mod http;
 pub(crate) mod kubernetes;
 pub mod log;
 pub mod metrics;
-pub mod timeline;
+pub mod replay_log;

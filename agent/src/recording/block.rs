@@ -1,20 +1,12 @@
 //! What blocks hold. Each is a sequence of CBOR items: an [`Origin`], then either
-//! one [`Checkpoint`] or any number of [`Entry`] items.
+//! one checkpoint or any number of [`Entry`] items.
 
 use std::borrow::Cow;
 
 use minicbor::{Decode, Encode};
-use serde::Serialize;
 
-use super::changes::Changes;
-use crate::{
-    engine::Engine,
-    incidents::{Event, Warning},
-    sample::{
-        Sample,
-        units::{Uptime, WallTime},
-    },
-};
+use super::{changes::Changes, warnings::StoredEvent};
+use crate::sample::{Sample, units::Uptime};
 
 /// Where a block stands in the life of the node.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -31,30 +23,6 @@ pub struct Origin {
     pub sequence: u64,
 }
 
-/// The state before the next sample.
-#[derive(Encode, Decode)]
-#[cbor(map)]
-pub struct Checkpoint<'a> {
-    #[n(0)]
-    pub engine: Cow<'a, Engine>,
-    #[n(1)]
-    pub wall: WallTime,
-    #[n(2)]
-    pub previous_boot: Option<PreviousBoot>,
-}
-
-/// A boot whose recording breaks off under a warning.
-#[derive(Clone, Debug, PartialEq, Serialize, Encode, Decode)]
-#[cbor(map)]
-pub struct PreviousBoot {
-    /// Its last recorded sample.
-    #[n(0)]
-    pub ended_at: WallTime,
-    #[serde(flatten)]
-    #[n(1)]
-    pub warning: Warning,
-}
-
 #[derive(Default, Encode, Decode)]
 #[cbor(map)]
 pub struct Entry<'a> {
@@ -66,7 +34,7 @@ pub struct Entry<'a> {
     pub cgroups: Changes,
     /// How the live agent's warnings changed.
     #[cbor(n(2), decode_with = "crate::sample::cbor::few")]
-    pub events: Vec<Event>,
+    pub events: Vec<StoredEvent>,
 }
 
 pub fn append(bytes: &mut Vec<u8>, item: impl Encode<()>) {

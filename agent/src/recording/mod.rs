@@ -1,24 +1,24 @@
-//! The flight recorder, and replay. `docs/recording.md` describes the format.
+//! The flight recorder and its file format, which `docs/recording.md` describes.
 //!
 //! ```text
-//! sampler -> tape -> queue -> recorder -> store -> files -> frames -> playback
+//! encoder -> queue -> recorder -> store -> files -> frames -> reader
 //! ```
 
 mod block;
 mod changes;
+mod checkpoint;
+mod encoder;
 mod frame;
-mod playback;
 mod queue;
+mod reader;
 mod recorder;
-mod recovery;
 mod store;
-mod tape;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
-pub use block::PreviousBoot;
-pub use playback::{Happening, Playback};
-pub use queue::RecorderState;
+pub use checkpoint::Checkpoint;
+pub use encoder::Encoder;
+pub use reader::{Break, Item, Reader};
 pub use recorder::Recorder;
 pub use store::EXTENSION;
-pub use tape::Tape;

@@ -7,17 +7,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{block::PreviousBoot, frame::Content};
+use super::frame::Content;
+use crate::snapshot::RecorderState;
 
 /// What may wait for a slow disk: about two minutes of a busy node of 250 pods.
 const MOST_WAITING_BYTES: usize = 3 << 20;
 
-/// A write that has taken this long shows a frozen or hung disk.
+/// A write that has taken this long shows a frozen or hung disk. A guess.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 /// A block before compression.
 #[derive(Clone)]
-pub struct Draft {
+pub struct Block {
     pub content: Content,
     pub bytes: Vec<u8>,
     pub samples: u64,
@@ -25,20 +26,13 @@ pub struct Draft {
     pub sync: bool,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct RecorderState {
-    pub problem: Option<String>,
-    pub dropped_samples: u64,
-    pub previous_boot: Option<PreviousBoot>,
-}
-
 #[derive(Default)]
 pub struct Queue {
     /// The block that the sampler is filling.
-    pub open: Option<Draft>,
-    pub waiting: VecDeque<Arc<Draft>>,
+    pub open: Option<Block>,
+    pub waiting: VecDeque<Arc<Block>>,
     /// The block that the recorder is writing, and since when.
-    pub writing: Option<(Arc<Draft>, Instant)>,
+    pub writing: Option<(Arc<Block>, Instant)>,
     /// The files on disk and their lengths, the oldest first.
     pub segments: Vec<(PathBuf, u64)>,
     /// The segment is full, or a block was lost, so the next block starts a new one.
@@ -49,20 +43,20 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// Where there is no room, the oldest evidence goes.
-    pub fn push(&mut self, mut draft: Draft) {
-        while self.waiting.iter().map(|draft| draft.bytes.len()).sum::<usize>() > MOST_WAITING_BYTES
+    /// Where there is no room, the oldest block goes.
+    pub fn push(&mut self, mut block: Block) {
+        while self.waiting.iter().map(|block| block.bytes.len()).sum::<usize>() > MOST_WAITING_BYTES
         {
-            let lost = self.waiting.pop_front().map_or(0, |draft| draft.samples);
+            let lost = self.waiting.pop_front().map_or(0, |block| block.samples);
             self.lose(lost);
         }
-        draft.bytes.shrink_to_fit();
-        self.waiting.push_back(Arc::new(draft));
+        block.bytes.shrink_to_fit();
+        self.waiting.push_back(Arc::new(block));
     }
 
     pub fn seal(&mut self, sync: bool) {
-        if let Some(draft) = self.open.take() {
-            self.push(Draft { sync, ..draft });
+        if let Some(block) = self.open.take() {
+            self.push(Block { sync, ..block });
         }
     }
 

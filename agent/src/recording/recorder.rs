@@ -12,20 +12,23 @@ use anyhow::Result;
 
 use super::{
     block::{Entry, Origin, append},
+    encoder::Encoder,
     frame::{self, Content},
-    queue::{Draft, Shared},
-    recovery::recover,
+    queue::{Block, Queue, Shared},
     store::{OpenError, Store},
-    tape::Tape,
 };
 use crate::{
-    engine::Engine,
     runtime::{clock::monotonic, threads},
     sample::units::Bytes,
+    snapshot::PreviousBoot,
 };
 
-/// How long starting and stopping wait for the disk.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// How long starting and stopping wait for the disk. A guess.
+const DISK_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Takes the segment files, the oldest first, and the id of this boot. Returns the state to
+/// resume from, and how the last boot ended if that was under a warning.
+pub type Recover<T> = fn(&[&Path], Option<&str>) -> (T, Option<PreviousBoot>);
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -34,28 +37,29 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Returns the engine as the last agent of this boot left it, if the disk gives
-    /// it up in time. A folder that cannot be written is no reason not to run.
-    pub fn start(
+    /// `recover` is given what the folder holds. Its result is returned if the disk gives that
+    /// up in time. A folder that cannot be written is no reason not to run.
+    pub fn start<T: Default + Send + 'static>(
         folder: PathBuf,
         cap: Bytes,
         boot: Option<String>,
-    ) -> Result<(Engine, Self, Tape)> {
+        recover: Recover<T>,
+    ) -> Result<(T, Self, Encoder)> {
         let shared = Arc::new(Shared::default());
         let origin = Origin { boot: boot.clone(), run: monotonic().into(), sequence: 0 };
         let (started, resumed) = mpsc::channel();
-        let mut writer = Writer { shared: shared.clone(), folder, cap, boot, store: None };
+        let mut writer = Writer { shared: shared.clone(), folder, cap, boot, recover, store: None };
         shared.lock().state.problem = Some("the record folder's disk does not answer".to_owned());
         let work = move || {
             let _ = started.send(writer.begin());
             writer.run();
         };
         threads::spawn("recorder", work)?;
-        let engine = resumed.recv_timeout(PATIENCE).unwrap_or_else(|_| Ok(Engine::default()))?;
+        let recovered = resumed.recv_timeout(DISK_TIMEOUT).unwrap_or_else(|_| Ok(T::default()))?;
         Ok((
-            engine,
+            recovered,
             Self { shared: shared.clone(), origin: origin.clone() },
-            Tape::new(shared, origin),
+            Encoder::new(shared, origin),
         ))
     }
 
@@ -65,15 +69,14 @@ impl Recorder {
         let block = queue.open.get_or_insert_with(|| {
             let mut bytes = Vec::new();
             append(&mut bytes, &self.origin);
-            Draft { content: Content::Samples, bytes, samples: 0, sync: true }
+            Block { content: Content::Samples, bytes, samples: 0, sync: true }
         });
         append(&mut block.bytes, Entry::default());
         queue.seal(true);
         queue.closed = true;
         self.shared.changed.notify_all();
-        let is_busy =
-            |queue: &mut super::queue::Queue| queue.writing.is_some() || !queue.waiting.is_empty();
-        drop(self.shared.changed.wait_timeout_while(queue, PATIENCE, is_busy));
+        let is_busy = |queue: &mut Queue| queue.writing.is_some() || !queue.waiting.is_empty();
+        drop(self.shared.changed.wait_timeout_while(queue, DISK_TIMEOUT, is_busy));
     }
 
     /// Writes the whole recording, with what has not reached the disk. It reads
@@ -81,8 +84,8 @@ impl Recorder {
     pub fn copy_to(&self, out: &mut impl Write) -> io::Result<()> {
         let queue = self.shared.lock();
         let segments = queue.segments.clone();
-        let writing = queue.writing.iter().map(|(draft, _)| draft);
-        let drafts: Vec<_> = writing
+        let writing = queue.writing.iter().map(|(block, _)| block);
+        let blocks: Vec<_> = writing
             .chain(&queue.waiting)
             .cloned()
             .chain(queue.open.clone().map(Arc::new))
@@ -94,13 +97,14 @@ impl Recorder {
                 io::copy(&mut file.take(length), out)?;
             }
         }
-        drafts
+        blocks
             .iter()
-            .try_for_each(|draft| out.write_all(&frame::encode(draft.content, &draft.bytes)?))
+            .try_for_each(|block| out.write_all(&frame::encode(block.content, &block.bytes)?))
     }
 }
 
-struct Writer {
+struct Writer<T> {
+    recover: Recover<T>,
     shared: Arc<Shared>,
     folder: PathBuf,
     cap: Bytes,
@@ -108,23 +112,23 @@ struct Writer {
     store: Option<Store>,
 }
 
-impl Writer {
-    fn begin(&mut self) -> Result<Engine> {
-        let (engine, result) = match self.open() {
-            Ok(engine) => (engine, Ok(())),
-            Err(OpenError::Unavailable(error)) => (Engine::default(), Err(error)),
+impl<T: Default> Writer<T> {
+    fn begin(&mut self) -> Result<T> {
+        let (recovered, result) = match self.open() {
+            Ok(recovered) => (recovered, Ok(())),
+            Err(OpenError::Unavailable(error)) => (T::default(), Err(error)),
             Err(OpenError::Refused(error)) => return Err(error),
         };
         self.report(result, 0);
-        Ok(engine)
+        Ok(recovered)
     }
 
-    fn open(&mut self) -> Result<Engine, OpenError> {
+    fn open(&mut self) -> Result<T, OpenError> {
         let store = self.store.insert(Store::open(&self.folder, self.cap)?);
         let paths: Vec<&Path> = store.segments.iter().map(|(path, _)| path.as_path()).collect();
-        let (engine, previous_boot) = recover(&paths, self.boot.as_deref());
+        let (recovered, previous_boot) = (self.recover)(&paths, self.boot.as_deref());
         self.shared.lock().state.previous_boot = previous_boot;
-        Ok(engine)
+        Ok(recovered)
     }
 
     fn run(&mut self) {
@@ -134,16 +138,16 @@ impl Writer {
                 .changed
                 .wait_while(self.shared.lock(), |queue| queue.waiting.is_empty());
             let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
-            let Some(draft) = queue.waiting.pop_front() else { continue };
-            queue.writing = Some((draft.clone(), Instant::now()));
+            let Some(block) = queue.waiting.pop_front() else { continue };
+            queue.writing = Some((block.clone(), Instant::now()));
             drop(queue);
 
-            let written = self.write(&draft);
-            self.report(written, draft.samples);
+            let written = self.write(&block);
+            self.report(written, block.samples);
         }
     }
 
-    fn write(&mut self, draft: &Draft) -> Result<()> {
+    fn write(&mut self, block: &Block) -> Result<()> {
         if self.store.is_none() {
             // It is too late for the history, but not to tell how the last boot ended.
             self.open()
@@ -154,10 +158,10 @@ impl Writer {
             tracing::warn!(file, "a file in the record folder is left alone");
         }
         store.append(
-            &frame::encode(draft.content, &draft.bytes)?,
-            draft.content == Content::Checkpoint,
+            &frame::encode(block.content, &block.bytes)?,
+            block.content == Content::Checkpoint,
         )?;
-        if draft.sync { store.sync() } else { Ok(()) }
+        if block.sync { store.sync() } else { Ok(()) }
     }
 
     fn report(&self, result: Result<()>, samples: u64) {

@@ -118,7 +118,8 @@ impl Store {
         self.make_room(frame.len() as u64)?;
         let written = self.write(frame);
         if written.is_err() && self.current.take().is_some() {
-            // What did get written counts against the cap, and a stump is of no use.
+            // What did get written counts against the cap, and a file without one whole block is
+            // of no use.
             let (path, length) = self.segments.pop().expect("the current file is a segment");
             if length > 0 || fs::remove_file(&path).is_err() {
                 self.segments

@@ -5,18 +5,19 @@ use std::{os::unix::fs::PermissionsExt, sync::Arc};
 use proptest::prelude::*;
 
 use super::{
-    Happening, Playback, Recorder, Tape,
+    Break, Encoder, Recorder,
     block::{Origin, append},
     frame::{self, Content},
     queue::Shared,
 };
 use crate::{
     engine::Engine,
-    incidents::Event,
+    replay::{Replay, Step, recover},
     sample::{
         Cgroup, CgroupId, CgroupInfo, Counter, Detail, Memory, MemoryBreakdown, Sample, Workload,
         units::{Bytes, Threads, Uptime, WallTime},
     },
+    snapshot::Event,
 };
 
 /// `/leak` takes 10 MiB a second from the 40th on. A neighbour comes and goes.
@@ -52,6 +53,13 @@ fn sample(second: u64) -> Sample {
     Sample { at, wall: WallTime(second), memory: Some(memory), cgroups, ..Sample::default() }
 }
 
+fn step(encoder: &mut Encoder, engine: &mut Engine, sample: &Sample) -> Vec<Event> {
+    encoder.before(sample, &engine.history, &engine.tracker.incidents);
+    let events = engine.step(sample);
+    encoder.after(sample, &engine.tracker.incidents, &events);
+    events.iter().map(Event::of).collect()
+}
+
 struct Block {
     content: Content,
     bytes: Vec<u8>,
@@ -62,25 +70,25 @@ struct Block {
 /// A new segment starts after the 100th second. Also returns the live events.
 fn record(seconds: u64) -> (Vec<Block>, Vec<Event>) {
     let shared = Arc::new(Shared::default());
-    let (mut tape, mut engine, mut events) =
-        (Tape::new(shared.clone(), Origin::default()), Engine::default(), Vec::new());
+    let (mut encoder, mut engine, mut events) =
+        (Encoder::new(shared.clone(), Origin::default()), Engine::default(), Vec::new());
     let mut written = Vec::new();
     for second in 0..seconds {
         written.extend(shared.lock().waiting.drain(..));
         shared.lock().wants_checkpoint |= second == 100;
-        events.extend(tape.step(&mut engine, &sample(second)));
+        events.extend(step(&mut encoder, &mut engine, &sample(second)));
     }
     let mut queue = shared.lock();
     queue.seal(false);
     let mut next = 0;
-    let blocks = written.iter().chain(&queue.waiting).map(|draft| {
-        next += draft.samples;
-        let frame = frame::encode(draft.content, &draft.bytes).unwrap();
+    let blocks = written.iter().chain(&queue.waiting).map(|block| {
+        next += block.samples;
+        let frame = frame::encode(block.content, &block.bytes).unwrap();
         Block {
-            content: draft.content,
-            bytes: draft.bytes.clone(),
+            content: block.content,
+            bytes: block.bytes.clone(),
             frame,
-            seconds: next - draft.samples..next,
+            seconds: next - block.samples..next,
         }
     });
     (blocks.collect(), events)
@@ -99,12 +107,12 @@ struct Played {
 
 fn play(bytes: &[u8]) -> anyhow::Result<Played> {
     let mut played = Played::default();
-    Playback::default().play(bytes, &mut |happening| match happening {
-        Happening::Sample { sample, replayed, .. } => {
+    Replay::default().play(bytes, &mut |item| match item {
+        Step::Sample { sample, replayed, .. } => {
             played.samples.push(sample.clone());
-            played.events.extend_from_slice(replayed);
+            played.events.extend(replayed.iter().map(Event::of));
         }
-        Happening::Skipped(bytes) => played.skipped_bytes += bytes.count(),
+        Step::Break(Break::Skipped(bytes)) => played.skipped_bytes += bytes.count(),
         _ => {}
     })?;
     Ok(played)
@@ -126,7 +134,7 @@ fn replay_is_exact_from_the_start_and_from_a_checkpoint() {
 fn a_step_of_the_wall_clock_changes_no_finding() {
     let (mut steady, mut stepped) = (Engine::default(), Engine::default());
     let findings = |engine: &Engine| {
-        engine.tracker.warnings().map(|warning| warning.finding.clone()).collect::<Vec<_>>()
+        engine.tracker.incidents.iter().map(|incident| incident.finding.clone()).collect::<Vec<_>>()
     };
     for second in 0..135 {
         steady.step(&sample(second));
@@ -142,9 +150,9 @@ fn a_cut_at_any_byte_keeps_every_whole_block() {
     let bytes = join(&blocks);
     let (mut whole_bytes, mut whole_samples) = (0, 0);
     for block in &blocks {
-        for stump in 0..block.frame.len() {
-            let played = play(&bytes[..whole_bytes + stump]).unwrap();
-            assert_eq!((played.samples.len() as u64, played.skipped_bytes), (whole_samples, stump));
+        for rest in 0..block.frame.len() {
+            let played = play(&bytes[..whole_bytes + rest]).unwrap();
+            assert_eq!((played.samples.len() as u64, played.skipped_bytes), (whole_samples, rest));
         }
         (whole_bytes, whole_samples) = (whole_bytes + block.frame.len(), block.seconds.end);
     }
@@ -198,17 +206,15 @@ fn hostile_lengths_are_skipped() {
 }
 
 #[test]
-fn a_small_file_cannot_make_an_endless_timeline() {
+fn a_small_file_cannot_make_an_endless_log() {
     let mut stops = Vec::new();
     append(&mut stops, Origin::default());
     (0..100_000).for_each(|_| append(&mut stops, super::block::Entry::default()));
     let block = frame::encode(Content::Samples, &stops).unwrap();
-    for (blocks, is_overfull) in [(1, false), (300, true)] {
-        let mut timeline = crate::outputs::timeline::Timeline::default();
-        Playback::default()
-            .play(&block.repeat(blocks)[..], &mut |happening| timeline.note(happening, ""))
-            .unwrap();
-        assert_eq!((timeline.is_overfull(), timeline.skipped.len()), (is_overfull, 1));
+    for (blocks, is_too_large) in [(1, false), (300, true)] {
+        let mut log = crate::outputs::replay_log::ReplayLog::default();
+        Replay::default().play(&block.repeat(blocks)[..], &mut |item| log.note(item, "")).unwrap();
+        assert_eq!((log.is_too_large(), log.skipped.len()), (is_too_large, 1));
     }
 }
 
@@ -224,14 +230,15 @@ fn a_field_from_a_later_release_is_passed_over_and_a_missing_one_is_unknown() {
 #[test]
 fn a_disk_that_takes_nothing_costs_bounded_memory_and_the_loss_is_counted() {
     let shared = Arc::new(Shared::default());
-    let (mut tape, mut engine) = (Tape::new(shared.clone(), Origin::default()), Engine::default());
-    (0..30_000).for_each(|second| drop(tape.step(&mut engine, &sample(second))));
+    let (mut encoder, mut engine) =
+        (Encoder::new(shared.clone(), Origin::default()), Engine::default());
+    (0..30_000).for_each(|second| drop(step(&mut encoder, &mut engine, &sample(second))));
     let queue = shared.lock();
-    let kept = || queue.waiting.iter().map(|draft| &**draft).chain(&queue.open);
-    assert!(kept().map(|draft| draft.bytes.len()).sum::<usize>() < 4 << 20);
+    let kept = || queue.waiting.iter().map(|block| &**block).chain(&queue.open);
+    assert!(kept().map(|block| block.bytes.len()).sum::<usize>() < 4 << 20);
     assert!(queue.state.dropped_samples > 0);
     assert_eq!(
-        queue.state.dropped_samples + kept().map(|draft| draft.samples).sum::<u64>(),
+        queue.state.dropped_samples + kept().map(|block| block.samples).sum::<u64>(),
         30_000
     );
 }
@@ -248,9 +255,9 @@ fn the_cap_wins_and_only_our_own_files_go() {
         std::fs::write(folder.path().join(name), bytes).unwrap();
     }
     let cap = Bytes::kib(64);
-    let (mut engine, recorder, mut tape) =
-        Recorder::start(folder.path().to_owned(), cap, None).unwrap();
-    (0..3000).for_each(|second| drop(tape.step(&mut engine, &sample(second))));
+    let (mut engine, recorder, mut encoder) =
+        Recorder::start(folder.path().to_owned(), cap, None, recover).unwrap();
+    (0..3000).for_each(|second| drop(step(&mut encoder, &mut engine, &sample(second))));
     // Each call waits only so long for the disk.
     let is_stopped =
         |bytes: &[u8]| play(bytes).is_ok_and(|played| played.samples.last() == Some(&sample(2999)));

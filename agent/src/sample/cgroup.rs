@@ -153,7 +153,18 @@ pub enum Role {
 /// What series and warnings are about. Several cgroups can make up one, and it
 /// keeps its identity when a container restarts.
 #[derive(
-    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Encode, Decode,
+    Clone,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    serde::Deserialize,
+    Encode,
+    Decode,
 )]
 #[cbor(map)]
 pub struct Workload {

@@ -1,6 +1,6 @@
 //! The node as the API server sees it.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
@@ -63,14 +63,6 @@ impl ResourceTotals {
     pub const CPU: &str = "cpu";
     pub const MEMORY: &str = "memory";
     pub const PODS: &str = "pods";
-
-    pub fn show(&self, value: f64) -> String {
-        match &*self.resource {
-            Self::MEMORY | "ephemeral-storage" => Bytes(value as u64).to_string(),
-            name if name.starts_with("hugepages-") => Bytes(value as u64).to_string(),
-            _ => ((value * 1000.0).round() / 1000.0).to_string(),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Encode, Decode)]
@@ -81,15 +73,6 @@ pub struct Cordon {
     pub manager: Option<String>,
     #[n(1)]
     pub since: Option<WallTime>,
-}
-
-impl fmt::Display for Cordon {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("The node was cordoned")?;
-        self.manager.iter().try_for_each(|manager| write!(f, " by {manager}"))?;
-        self.since.iter().try_for_each(|since| write!(f, " at {}", since.readable()))?;
-        f.write_str(".")
-    }
 }
 
 /// Pods that the kubelet refused to run.
@@ -106,15 +89,6 @@ pub struct Rejection {
     /// Those that are still in the API, of any age.
     #[n(3)]
     pub remaining: u32,
-}
-
-impl fmt::Display for Rejection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { reason, owner, recent, remaining } = self;
-        f.write_str("The kubelet rejected pods")?;
-        owner.iter().try_for_each(|owner| write!(f, " of {owner}"))?;
-        write!(f, " ({reason}): {recent} in the last ten minutes, {remaining} not yet deleted.")
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
@@ -171,21 +145,4 @@ pub struct Spec {
     pub cpu_request_cores: Option<f64>,
     #[n(5)]
     pub cpu_limit_cores: Option<f64>,
-}
-
-impl fmt::Display for Spec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn shown(value: Option<impl ToString>) -> String {
-            value.map_or_else(|| "none".to_owned(), |value| value.to_string())
-        }
-        write!(
-            f,
-            "Owner: {}. Memory: request {}, limit {}. CPU: request {}, limit {}.",
-            shown(self.owner.as_ref()),
-            shown(self.memory_request_bytes),
-            shown(self.memory_limit_bytes),
-            shown(self.cpu_request_cores),
-            shown(self.cpu_limit_cores),
-        )
-    }
 }

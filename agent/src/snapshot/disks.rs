@@ -6,7 +6,7 @@ use crate::sample::Disk;
 const NAMED: usize = 6;
 
 #[derive(Default)]
-pub struct Folder {
+pub struct DiskSeries {
     /// A disk keeps its name for as long as it is attached.
     named: Vec<String>,
     /// The rest, as of the last sample.
@@ -14,7 +14,7 @@ pub struct Folder {
     other: Option<Disk>,
 }
 
-impl Folder {
+impl DiskSeries {
     pub fn fold(&mut self, disks: &[Disk]) -> Vec<Disk> {
         self.named.retain(|name| disks.iter().any(|disk| disk.name == *name));
         let before = std::mem::take(&mut self.rest);
@@ -72,9 +72,9 @@ mod tests {
             ..Disk::default()
         };
         let disks: Vec<_> = (0..9).map(disk).collect();
-        let mut folder = Folder::default();
+        let mut series = DiskSeries::default();
         for attached in [&disks[..], &disks[..7]] {
-            let folded = folder.fold(attached);
+            let folded = series.fold(attached);
             assert_eq!(folded.len(), NAMED + 1);
             assert_eq!(folded[NAMED].busy, Duration::from_secs(3));
         }

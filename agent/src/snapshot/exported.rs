@@ -7,22 +7,20 @@ use std::{sync::Arc, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Activity;
-use crate::{
-    incidents::Warning,
-    sample::{
-        Counters, Workload,
-        units::{Bytes, Uptime},
-    },
+use super::{warning::Warning, workloads::Activity};
+use crate::sample::{
+    Counters, Workload,
+    units::{Bytes, Uptime},
 };
 
-/// A living workload keeps its series for at least this long.
-const TENURE: Duration = Duration::from_secs(15 * 60);
+/// A running workload keeps its series for at least this long, so that rates over them work.
+/// A guess.
+const LEAST_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
-/// A dead one keeps them through the kubelet's longest restart back-off.
-const MOURNING: Duration = Duration::from_secs(330);
+/// One that has exited keeps them through the kubelet's longest restart back-off, of 5 minutes.
+const KEPT_AFTER_EXIT: Duration = Duration::from_secs(330);
 
-/// A dead one gives way to a busy one once a scrape has had its last values.
+/// One that has exited gives way to a busy one once a scrape every 60 s has had its last values.
 const LAST_SCRAPE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default)]
@@ -33,7 +31,7 @@ pub struct Row {
     pub oldest_request: Option<Duration>,
 }
 
-struct Seat {
+struct Slot {
     row: Row,
     since: Uptime,
     last_seen: Uptime,
@@ -42,15 +40,15 @@ struct Seat {
 
 pub struct Exported {
     capacity: usize,
-    seats: FxHashMap<String, Seat>,
-    /// The counters of living workloads that lost their series, should they return.
-    resting: FxHashMap<String, Counters>,
+    slots: FxHashMap<String, Slot>,
+    /// The counters of running workloads that lost their series, should they return.
+    suspended: FxHashMap<String, Counters>,
     other: Option<Row>,
 }
 
 impl Exported {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, seats: FxHashMap::default(), resting: FxHashMap::default(), other: None }
+        Self { capacity, slots: FxHashMap::default(), suspended: FxHashMap::default(), other: None }
     }
 
     pub fn update(
@@ -60,14 +58,14 @@ impl Exported {
         now: Uptime,
     ) -> Vec<Row> {
         self.choose(workloads, warnings, now);
-        for row in self.seats.values_mut().map(|seat| &mut seat.row).chain(&mut self.other) {
+        for row in self.slots.values_mut().map(|slot| &mut slot.row).chain(&mut self.other) {
             (row.held, row.oldest_request) = (None, None);
         }
         for activity in workloads {
-            let row = match self.seats.get_mut(&activity.workload.cgroup) {
-                Some(seat) => {
-                    seat.row.workload = activity.workload.clone();
-                    &mut seat.row
+            let row = match self.slots.get_mut(&activity.workload.cgroup) {
+                Some(slot) => {
+                    slot.row.workload = activity.workload.clone();
+                    &mut slot.row
                 }
                 None if activity.is_minor && activity.gained.is_zero() && self.other.is_none() => {
                     continue;
@@ -83,59 +81,60 @@ impl Exported {
                 *row.held.get_or_insert_default() += held;
             }
         }
-        let mut rows: Vec<_> = self.seats.values().map(|seat| seat.row.clone()).collect();
+        let mut rows: Vec<_> = self.slots.values().map(|slot| slot.row.clone()).collect();
         rows.sort_by(|a, b| a.workload.cmp(&b.workload));
         rows.extend(self.other.clone());
         rows
     }
 
     fn choose(&mut self, workloads: &[Activity], warnings: &[Warning], now: Uptime) {
-        let mut waiting = Vec::new();
+        let mut candidates = Vec::new();
         for activity in workloads {
             let interest = if activity.is_blamed(warnings) { f64::MAX } else { activity.interest };
-            match self.seats.get_mut(&activity.workload.cgroup) {
-                Some(seat) => (seat.last_seen, seat.interest) = (now, interest),
-                None if interest > 0.0 || !activity.is_minor => waiting.push((interest, activity)),
+            match self.slots.get_mut(&activity.workload.cgroup) {
+                Some(slot) => (slot.last_seen, slot.interest) = (now, interest),
+                None if interest > 0.0 || !activity.is_minor => {
+                    candidates.push((interest, activity))
+                }
                 None => {}
             }
         }
-        self.seats.retain(|_, seat| now.since(seat.last_seen) < MOURNING);
-        if !self.resting.is_empty() {
-            let living: FxHashSet<_> =
+        self.slots.retain(|_, slot| now.since(slot.last_seen) < KEPT_AFTER_EXIT);
+        if !self.suspended.is_empty() {
+            let running: FxHashSet<_> =
                 workloads.iter().map(|activity| &activity.workload.cgroup).collect();
-            self.resting.retain(|name, _| living.contains(name));
+            self.suspended.retain(|name, _| running.contains(name));
         }
 
-        // Tenure would let idle workloads lock out the next one that stalls. So
-        // where not all fit, the idle get only half of the seats.
-        let all_fit = self.seats.len() + waiting.len() <= self.capacity;
-        waiting.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.held.cmp(&a.1.held)));
-        for (interest, activity) in waiting {
+        // Series are kept for a while, so idle workloads could lock out the next one that
+        // stalls. Where not all fit, the idle get only half of the slots.
+        let all_fit = self.slots.len() + candidates.len() <= self.capacity;
+        candidates.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.held.cmp(&a.1.held)));
+        for (interest, activity) in candidates {
             let open = if interest > 0.0 || all_fit { self.capacity } else { self.capacity / 2 };
-            if self.seats.len() >= open
+            if self.slots.len() >= open
                 && !(interest > 0.0 && self.evict_below(interest / 2.0, now))
             {
                 break;
             }
             let name = &activity.workload.cgroup;
             let row =
-                Row { counters: self.resting.remove(name).unwrap_or_default(), ..Row::default() };
-            self.seats.insert(name.clone(), Seat { row, since: now, last_seen: now, interest });
+                Row { counters: self.suspended.remove(name).unwrap_or_default(), ..Row::default() };
+            self.slots.insert(name.clone(), Slot { row, since: now, last_seen: now, interest });
         }
     }
 
-    /// Frees the seat of the least interest, if that is below `interest`.
+    /// Frees the slot of the least interest, if that is below `interest`.
     fn evict_below(&mut self, interest: f64, now: Uptime) -> bool {
-        let claim = |seat: &Seat| match now.since(seat.last_seen) {
-            dead if dead >= LAST_SCRAPE => Some(-1.0),
-            _ => (now.since(seat.since) >= TENURE).then_some(seat.interest),
+        let rank = |slot: &Slot| match now.since(slot.last_seen) {
+            gone if gone >= LAST_SCRAPE => Some(-1.0),
+            _ => (now.since(slot.since) >= LEAST_LIFETIME).then_some(slot.interest),
         };
-        let claims = self.seats.iter().filter_map(|(name, seat)| Some((claim(seat)?, name)));
-        let weakest =
-            claims.filter(|(claim, _)| *claim < interest).min_by(|a, b| a.0.total_cmp(&b.0));
+        let ranks = self.slots.iter().filter_map(|(name, slot)| Some((rank(slot)?, name)));
+        let weakest = ranks.filter(|(rank, _)| *rank < interest).min_by(|a, b| a.0.total_cmp(&b.0));
         let Some(name) = weakest.map(|(_, name)| name.clone()) else { return false };
-        let counters = self.seats.remove(&name).map(|seat| seat.row.counters);
-        self.resting.insert(name, counters.unwrap_or_default());
+        let counters = self.slots.remove(&name).map(|slot| slot.row.counters);
+        self.suspended.insert(name, counters.unwrap_or_default());
         true
     }
 }
@@ -172,7 +171,7 @@ mod tests {
     }
 
     #[test]
-    fn a_dead_workload_expires() {
+    fn an_exited_workload_expires() {
         let mut exported = Exported::new(4);
         exported.update(&[activity(0, 5)], &[], Uptime(0));
         assert_eq!(names(&exported.update(&[], &[], Uptime::from_secs(300))), ["/0"]);
@@ -182,23 +181,23 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn series_are_bounded_keep_their_tenure_and_lose_nothing(
+        fn series_are_bounded_last_long_enough_and_lose_nothing(
             ticks in prop::collection::vec(prop::collection::vec(prop_oneof![Just(0), 0..1000u64], 12), 1..30)
         ) {
             let mut exported = Exported::new(5);
             let mut last = FxHashMap::<String, u64>::default();
-            let mut seated = FxHashMap::<String, u64>::default();
+            let mut exported_since = FxHashMap::<String, u64>::default();
             for (tick, stalls) in (0..).zip(&ticks) {
                 let workloads: Vec<_> = (0..).zip(stalls).map(|(number, &stall)| activity(number, stall)).collect();
                 let rows = exported.update(&workloads, &[], Uptime::from_secs(tick * 300));
                 prop_assert!(rows.len() <= 6);
-                for (name, since) in seated.extract_if(|name, _| !names(&rows).contains(&name.as_str())) {
+                for (name, since) in exported_since.extract_if(|name, _| !names(&rows).contains(&name.as_str())) {
                     prop_assert!(tick - since >= 3, "{name} left early");
                 }
                 for row in rows {
                     let value = row.counters.get(Counter::WaitIo).unwrap();
                     prop_assert!(last.insert(row.workload.cgroup.clone(), value) <= Some(value));
-                    seated.entry(row.workload.cgroup.clone()).or_insert(tick);
+                    exported_since.entry(row.workload.cgroup.clone()).or_insert(tick);
                 }
             }
             prop_assert_eq!(last.values().sum::<u64>(), ticks.iter().flatten().sum::<u64>());

@@ -6,24 +6,22 @@ use crate::{
     history::{CgroupHistory, Window},
     sample::{
         CgroupId,
-        units::{ByteRate, Bytes},
+        units::{Amount, ByteRate, Bytes},
     },
 };
-
-/// A smaller rise is noise.
-pub const LEAST_GROWTH: Bytes = Bytes::mib(4);
 
 /// Hardly any cgroup grows, so one that did not is looked at once in this many samples.
 const TURNS: u64 = 4;
 
 #[derive(Default)]
-pub struct Growers {
+pub struct GrowthRates {
+    /// The cgroups that grew as of the last sample, and as of this one.
     before: FxHashSet<CgroupId>,
     now: FxHashSet<CgroupId>,
     turn: u64,
 }
 
-impl Growers {
+impl GrowthRates {
     /// Call once for each sample.
     pub fn advance(&mut self) {
         self.before = std::mem::take(&mut self.now);
@@ -31,17 +29,20 @@ impl Growers {
     }
 
     /// Over the shortest of 16 s, 2 min, 17 min and 2 h in which it shows.
-    pub fn rate(&mut self, part: &CgroupHistory) -> ByteRate {
-        let id = part.cgroup.info.id;
+    pub fn rate(&mut self, cgroup: &CgroupHistory) -> ByteRate {
+        let id = cgroup.last.info.id;
         let is_due = id.0 % TURNS == self.turn || self.before.contains(&id);
-        let Some(held) = part.held.as_ref().filter(|held| is_due && held.latest() >= LEAST_GROWTH)
+        let Some(held) =
+            cgroup.held.as_ref().filter(|held| is_due && held.latest() >= Bytes::NOISE)
         else {
-            return ByteRate(0.0);
+            return ByteRate::new(0.0);
         };
-        let mut rises = Window::all().skip(2).step_by(3).take(4).map(|window| held.rise(window));
-        let rise = rises.find(|rise| rise.is_going && rise.grown >= LEAST_GROWTH);
+        let mut rises = Window::all().skip(2).step_by(3).take(4).map(|it| (it, held.rise(it)));
+        let rise = rises.find(|(window, rise)| {
+            rise.is_going && rise.grown >= Bytes::NOISE && !held.has_stopped(*window, rise)
+        });
         self.now.extend(rise.map(|_| id));
-        ByteRate(rise.map_or(0.0, |rise| rise.per_second))
+        ByteRate::new(rise.map_or(0.0, |(_, rise)| rise.rate.0))
     }
 }
 
@@ -52,12 +53,12 @@ mod tests {
 
     /// The rate in MiB a second at each of the last ten of `seconds`.
     fn rates(seconds: u64, mib: impl Fn(f64) -> f64) -> Vec<f64> {
-        let (mut growers, mut part) = (Growers::default(), CgroupHistory::default());
+        let (mut growers, mut cgroup) = (GrowthRates::default(), CgroupHistory::default());
         let rates = (0..seconds).map(|second| {
             let (at, level) = (Uptime::from_secs(second), Bytes::mib(1) * mib(second as f64));
-            part.held.get_or_insert_with(|| Series::flat(at, level)).record(at, level);
+            cgroup.held.get_or_insert_with(|| Series::flat(at, level)).record(at, level);
             growers.advance();
-            growers.rate(&part).0 / Bytes::mib(1).0 as f64
+            growers.rate(&cgroup).0 / Bytes::mib(1).0 as f64
         });
         rates.skip(seconds as usize - 10).collect()
     }

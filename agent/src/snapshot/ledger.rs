@@ -4,17 +4,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     sample::{Allocations, Cordon, Rejection, ResourceTotals, units::Bytes},
-    snapshot::Snapshot,
+    wording::{
+        Text,
+        kubernetes::{self, Room},
+    },
 };
 
-/// With less than this share of a resource left, a typical pod does not fit.
+/// With less than this share of a resource left, a typical pod does not fit. A guess.
 const LEAST_ROOM: f64 = 0.05;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
     /// `None` if the pods' use or the headroom cannot be measured.
     pub verdict: Option<Verdict>,
-    pub summary: String,
+    pub summary: Text,
     pub resources: Vec<ResourceTotals>,
     pub memory_headroom_bytes: Option<Bytes>,
     /// The headroom that would be left if every pod grew to its request.
@@ -27,7 +30,8 @@ pub struct Ledger {
     pub rejections: Vec<Rejection>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     HasRoom,
@@ -35,45 +39,27 @@ pub enum Verdict {
     Overpromised,
 }
 
-impl Verdict {
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::HasRoom => "has_room",
-            Self::Full => "full",
-            Self::Overpromised => "overpromised",
-        }
-    }
-}
-
 impl Ledger {
-    pub fn of(snapshot: &Snapshot) -> Option<Self> {
-        let allocations = snapshot.node.kubernetes.as_ref()?.allocations.clone()?;
-        Some(Self::new(allocations, snapshot.headroom.map(|headroom| headroom.expected)))
-    }
-
-    fn new(allocations: Allocations, headroom: Option<Bytes>) -> Self {
-        let margin = |unused: Option<Bytes>| {
-            let (headroom, unused) = (headroom?.0, unused?.0);
-            Some((headroom as i64).saturating_sub_unsigned(unused))
-        };
-        let (at_requests, at_limits) =
-            (margin(allocations.unused_requests), margin(allocations.unused_limits));
-        let judged = at_requests.and_then(|margin| judge(&allocations.lines, margin));
-        let verdict = judged.as_ref().map(|(verdict, _)| *verdict);
-        let unknown = || "Without the pods' real use, there is no verdict.".to_owned();
-        let sentences = [
-            Some(judged.map_or_else(unknown, |(_, sentence)| sentence)),
-            at_limits.filter(|&margin| margin < 0 && at_limits != at_requests).map(|margin| {
-                let short = Bytes(margin.unsigned_abs());
-                format!("It would not survive its pods using their memory limits: {short} short.")
-            }),
-            (allocations.pods_without_memory_limit > 0).then(|| {
-                format!("Pods without a memory limit: {}.", allocations.pods_without_memory_limit)
-            }),
-        ];
+    pub fn new(allocations: Allocations, headroom: Option<Bytes>) -> Self {
+        let margin =
+            |unused: Option<Bytes>| Some((headroom?.0 as i64).saturating_sub_unsigned(unused?.0));
+        let at_requests = margin(allocations.unused_requests);
+        let at_limits = margin(allocations.unused_limits);
+        let room = at_requests.and_then(|it| room(&allocations.lines, it)).unwrap_or(Room::Unknown);
+        let short_at_limits = at_limits.filter(|&margin| margin < 0 && at_limits != at_requests);
+        let short_at_limits = short_at_limits.map(|margin| Bytes(margin.unsigned_abs()));
         Self {
-            verdict,
-            summary: sentences.into_iter().flatten().collect::<Vec<_>>().join(" "),
+            verdict: match room {
+                Room::Unknown => None,
+                Room::Overpromised(_) => Some(Verdict::Overpromised),
+                Room::Free { .. } => Some(Verdict::HasRoom),
+                _ => Some(Verdict::Full),
+            },
+            summary: kubernetes::ledger(
+                &room,
+                short_at_limits,
+                allocations.pods_without_memory_limit,
+            ),
             resources: allocations.lines,
             memory_headroom_bytes: headroom,
             memory_margin_at_requests_bytes: at_requests,
@@ -86,40 +72,26 @@ impl Ledger {
     }
 }
 
-fn judge(lines: &[ResourceTotals], margin: i64) -> Option<(Verdict, String)> {
+/// `margin` is the headroom in bytes that would be left if every pod grew to its request.
+fn room(resources: &[ResourceTotals], margin: i64) -> Option<Room<'_>> {
     if margin < 0 {
-        let short = Bytes(margin.unsigned_abs());
-        let sentence = format!(
-            "The node would not survive its pods using their memory requests: {short} short."
-        );
-        return Some((Verdict::Overpromised, sentence));
+        return Some(Room::Overpromised(Bytes(margin.unsigned_abs())));
     }
-    let line = |resource| lines.iter().find(|line| line.resource == resource);
-    let (cpu, memory, pods) =
-        (line(ResourceTotals::CPU)?, line(ResourceTotals::MEMORY)?, line(ResourceTotals::PODS)?);
-    let free = |line: &ResourceTotals| line.allocatable - line.requests;
-    let is_short = |line: &ResourceTotals, room: f64| room <= line.allocatable * LEAST_ROOM;
-
-    let full = |cause: String| Some((Verdict::Full, format!("The node is full: {cause}.")));
-    if free(pods) < 1.0 {
-        return full(format!("it has all the {} pods that it allows", pods.allocatable));
-    }
-    if let Some(line) = [memory, cpu].into_iter().find(|line| is_short(line, free(line))) {
-        let (taken, all) = (line.show(line.requests), line.show(line.allocatable));
-        let used = line.used.map(|used| format!(", and {} is in use", line.show(used)));
-        let (resource, used) = (&line.resource, used.unwrap_or_default());
-        return full(format!("{resource} requests take {taken} of {all}{used}"));
-    }
-    if is_short(memory, margin as f64) {
-        let (left, promised) = (memory.show(margin as f64), memory.show(free(memory)));
-        return full(format!(
-            "only {left} of memory is really free, though the scheduler sees {promised}"
-        ));
-    }
-    let (memory, cpu) = (memory.show(free(memory).min(margin as f64)), cpu.show(free(cpu)));
-    let sentence =
-        format!("The node could take more: requests for {memory} of memory and {cpu} CPU.");
-    Some((Verdict::HasRoom, sentence))
+    let find = |name| resources.iter().find(|totals| totals.resource == name);
+    let (cpu, memory) = (find(ResourceTotals::CPU)?, find(ResourceTotals::MEMORY)?);
+    let pods = find(ResourceTotals::PODS)?;
+    let free = |totals: &ResourceTotals| totals.allocatable - totals.requests;
+    let is_short = |totals: &ResourceTotals, room: f64| room <= totals.allocatable * LEAST_ROOM;
+    let (really_free, promised) = (Bytes(margin.unsigned_abs()), Bytes(free(memory) as u64));
+    Some(if free(pods) < 1.0 {
+        Room::NoPodSlots(pods)
+    } else if let Some(totals) = [memory, cpu].into_iter().find(|it| is_short(it, free(it))) {
+        Room::Requested(totals)
+    } else if is_short(memory, margin as f64) {
+        Room::ReallyFull { free: really_free, promised }
+    } else {
+        Room::Free { memory: really_free.min(promised), cores: free(cpu) }
+    })
 }
 
 #[cfg(test)]
@@ -163,7 +135,7 @@ mod tests {
             (ledger(1.0, None, 200), None, "no verdict."),
         ] {
             assert_eq!(ledger.verdict, verdict, "{}", ledger.summary);
-            assert!(ledger.summary.ends_with(ending), "{}", ledger.summary);
+            assert!(ledger.summary.raw().ends_with(ending), "{}", ledger.summary);
         }
     }
 }

@@ -1,13 +1,9 @@
-//! The moments of a timeline: how the warnings changed, the first harm, and the gaps.
+//! The marks on a timeline: how the warnings changed, the first harm, and the gaps.
 
 use std::{sync::Arc, time::Duration};
 
-use super::Point;
-use crate::{
-    detectors::{Finding, Kind, Severity},
-    incidents::{Change, Event, Warning},
-    sample::units::WallTime,
-};
+use super::warning::{Event, Warning};
+use crate::{incidents::Change, sample::units::WallTime};
 
 /// Why samples are missing. Where several apply, the last one says most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,32 +13,33 @@ pub enum Gap {
     Reboot,
 }
 
-pub enum Happened {
+pub enum MarkKind {
     /// Without a change, the warning is older than the samples.
-    Warning(Option<Change>, Finding),
-    Harm(Finding),
+    Warning(Option<Change>, Warning),
+    /// The warning has its first victims.
+    Harm(Warning),
     /// It starts at the mark, and lasts this long.
     Gap(Gap, Duration),
 }
 
 pub struct Mark {
-    /// As in [`Point`].
+    /// Since the timeline's first point.
     pub at: Duration,
     pub wall: WallTime,
-    pub what: Happened,
+    pub kind: MarkKind,
 }
 
 impl Mark {
-    pub fn finding(&self) -> Option<&Finding> {
-        match &self.what {
-            Happened::Warning(_, finding) | Happened::Harm(finding) => Some(finding),
-            Happened::Gap(..) => None,
+    pub fn warning(&self) -> Option<&Warning> {
+        match &self.kind {
+            MarkKind::Warning(_, warning) | MarkKind::Harm(warning) => Some(warning),
+            MarkKind::Gap(..) => None,
         }
     }
 
     fn matters(&self) -> bool {
-        matches!(self.what, Happened::Gap(Gap::Reboot, _))
-            || self.finding().is_some_and(|finding| finding.severity > Severity::Info)
+        matches!(self.kind, MarkKind::Gap(Gap::Reboot, _))
+            || self.warning().is_some_and(Warning::is_alarm)
     }
 }
 
@@ -52,8 +49,8 @@ pub struct Marks {
     capacity: usize,
     /// How many had to make room.
     pub left_out: usize,
-    /// The causes that have a warning, and whether each has done harm.
-    open: Vec<(Kind, bool)>,
+    /// One warning for each family that has any, and whether the family has done harm.
+    open: Vec<(Arc<Warning>, bool)>,
 }
 
 impl Marks {
@@ -65,34 +62,34 @@ impl Marks {
         self.marks.iter().map(Arc::as_ref)
     }
 
-    pub(super) fn note_gap(&mut self, before: &Point, gap: Gap, lasted: Duration) {
-        self.add(before, Happened::Gap(gap, lasted));
-    }
-
-    pub(super) fn note_warnings(&mut self, now: &Point, warnings: &[Warning], events: &[Event]) {
+    pub(super) fn note_warnings(
+        &mut self,
+        (at, wall): (Duration, WallTime),
+        warnings: &[Warning],
+        events: &[Event],
+    ) {
         for Event { change, warning } in events {
-            self.add(now, Happened::Warning(Some(*change), warning.finding.clone()));
+            self.insert(Mark { at, wall, kind: MarkKind::Warning(Some(*change), warning.clone()) });
         }
-        self.open.retain(|(kind, _)| warnings.iter().any(|it| it.finding.kind.is_akin_to(*kind)));
-        for Warning { finding, .. } in warnings {
-            let known = self.open.iter().position(|(kind, _)| kind.is_akin_to(finding.kind));
+        self.open.retain(|(open, _)| warnings.iter().any(|it| it.is_same_family(open)));
+        for warning in warnings {
+            let known = self.open.iter().position(|(open, _)| open.is_same_family(warning));
             let index = known.unwrap_or_else(|| {
-                let is_new = |event: &Event| {
-                    event.change == Change::Raised && event.warning.finding.kind == finding.kind
-                };
+                let is_new =
+                    |it: &Event| it.change == Change::Raised && it.warning.kind == warning.kind;
                 if !events.iter().any(is_new) {
-                    self.add(now, Happened::Warning(None, finding.clone()));
+                    self.insert(Mark { at, wall, kind: MarkKind::Warning(None, warning.clone()) });
                 }
-                self.open.push((finding.kind, false));
+                self.open.push((Arc::new(warning.clone()), false));
                 self.open.len() - 1
             });
-            let does_harm = finding.severity > Severity::Info && !finding.victims.is_empty();
+            let does_harm = warning.is_alarm() && !warning.victims.is_empty();
             if does_harm && !std::mem::replace(&mut self.open[index].1, true) {
                 // A stuck thread was harmed from the start of its wait.
-                let waited = finding.victims.iter().filter_map(|victim| victim.oldest_wait).max();
-                let ago = waited.unwrap_or_default().min(now.at);
-                let wall = WallTime(now.wall.0.saturating_sub(ago.as_secs()));
-                self.insert(Mark { at: now.at - ago, wall, what: Happened::Harm(finding.clone()) });
+                let waited = warning.victims.iter().filter_map(|it| it.oldest_wait_seconds).max();
+                let ago = Duration::from_secs(waited.unwrap_or(0)).min(at);
+                let wall = WallTime(wall.0.saturating_sub(ago.as_secs()));
+                self.insert(Mark { at: at - ago, wall, kind: MarkKind::Harm(warning.clone()) });
             }
         }
     }
@@ -101,12 +98,8 @@ impl Marks {
         self.marks.retain(|mark| mark.at >= at);
     }
 
-    fn add(&mut self, point: &Point, what: Happened) {
-        self.insert(Mark { at: point.at, wall: point.wall, what });
-    }
-
-    /// A stream of `info` does not push the one real warning out.
-    fn insert(&mut self, mark: Mark) {
+    /// When it is full, marks of `info` go first, so that they never push a real warning out.
+    pub(super) fn insert(&mut self, mark: Mark) {
         if self.marks.len() >= self.capacity {
             self.marks.remove(self.marks.iter().position(|mark| !mark.matters()).unwrap_or(0));
             self.left_out += 1;

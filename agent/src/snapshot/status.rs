@@ -1,22 +1,38 @@
-//! `/status`: the snapshot as JSON.
+//! `/status`, as the agent writes it and as the views and clients read it. A client may be newer
+//! than its agent, so fields that came later are optional.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Activity, Headroom, Snapshot};
+use super::{
+    headroom::Headroom,
+    ledger::Ledger,
+    snapshots::Snapshot,
+    warning::{PreviousBoot, Warning},
+    workloads::Activity,
+};
 use crate::{
-    incidents::Warning,
-    recording::PreviousBoot,
     sample::{
-        Counter, Process, Workload,
-        units::{Bytes, WallTime, two_decimals},
+        Counter, Workload,
+        units::{Bytes, Threads, WallTime, two_decimals},
     },
-    snapshot::ledger::Ledger,
+    wording::Text,
 };
 
 /// How many workloads stand in a listing that is not whole.
 const LISTED: usize = 20;
+
+/// The reasons for a stall: the counter, its key in JSON, and its words in the log and in `top`.
+pub const STALLS: [(Counter, &str, &str); 7] = [
+    (Counter::PressureMemory, "memory_pressure", "short of memory"),
+    (Counter::ReclaimNode, "reclaim_node", "reclaiming because the node is short"),
+    (Counter::ReclaimLimit, "reclaim_limit", "reclaiming at its own limit"),
+    (Counter::WaitMemory, "dstate_memory", "waiting for memory"),
+    (Counter::WaitIo, "dstate_io", "waiting for IO"),
+    (Counter::WaitOther, "dstate_other", "blocked in the kernel"),
+    (Counter::WaitUnknown, "dstate_unknown", "in D state"),
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Listing {
@@ -28,105 +44,146 @@ pub enum Listing {
     All,
 }
 
-#[derive(Serialize)]
-struct Status<'a> {
-    node: Option<&'a str>,
-    warnings: &'a [Warning],
-    previous_boot: Option<&'a PreviousBoot>,
-    memory: Option<Headroom>,
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub node: Option<Text>,
+    /// In the order of [`Snapshot::warnings`].
+    pub warnings: Vec<Warning>,
+    pub previous_boot: Option<PreviousBoot>,
+    pub memory: Option<Headroom>,
+    /// Seconds ago, and the headroom then. The oldest comes first.
     #[serde(skip_serializing_if = "Option::is_none")]
-    headroom_history: Option<Vec<(u64, Bytes)>>,
-    workloads: Vec<WorkloadStatus<'a>>,
-    listable_workloads: usize,
-    kubernetes: Option<Ledger>,
-    sources: Vec<Source<'a>>,
-    sampled_at: WallTime,
-    sample_age_seconds: f64,
-    version: &'static str,
+    pub headroom_history: Option<Vec<(u64, Bytes)>>,
+    pub workloads: Vec<Usage>,
+    pub listable_workloads: Option<usize>,
+    pub kubernetes: Option<Ledger>,
+    pub sources: Vec<SourceStatus>,
+    pub sampled_at: WallTime,
+    pub sample_age_seconds: f64,
+    #[serde(default)]
+    pub version: Text,
 }
 
-#[derive(Serialize)]
-struct WorkloadStatus<'a> {
+#[derive(Serialize, Deserialize)]
+pub struct Usage {
     #[serde(flatten)]
-    workload: &'a Workload,
-    stalled: Option<f64>,
-    stalled_by: BTreeMap<&'static str, f64>,
-    held_bytes: Option<Bytes>,
-    limit_bytes: Option<Bytes>,
-    growth_bytes_per_second: Option<u64>,
-    io_time: Option<f64>,
+    pub workload: Arc<Workload>,
+    /// Seconds a second, summed over threads.
+    pub stalled: Option<f64>,
+    /// By the keys of [`STALLS`], as far as they are measured.
+    pub stalled_by: BTreeMap<String, f64>,
+    pub held_bytes: Option<Bytes>,
+    pub limit_bytes: Option<Bytes>,
+    pub growth_bytes_per_second: Option<u64>,
+    pub io_time: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    daemon: Option<&'a str>,
+    pub daemon: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    stuck: Option<StuckStatus<'a>>,
+    pub stuck: Option<Stuck>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    processes: Option<ProcessesStatus<'a>>,
+    pub processes: Option<Processes>,
 }
 
-#[derive(Serialize)]
-struct ProcessesStatus<'a> {
-    count: u64,
-    largest: Vec<ProcessStatus<'a>>,
+#[derive(Serialize, Deserialize)]
+pub struct Stuck {
+    pub threads: Threads,
+    pub oldest_wait_seconds: u64,
+    pub wait_site: Option<Text>,
+    pub process: Option<Text>,
 }
 
-#[derive(Serialize)]
-struct ProcessStatus<'a> {
-    pid: u32,
-    name: &'a str,
-    resident_bytes: Bytes,
+#[derive(Serialize, Deserialize)]
+pub struct Processes {
+    pub count: u64,
+    pub largest: Vec<Process>,
 }
 
-#[derive(Serialize)]
-struct StuckStatus<'a> {
-    threads: u64,
-    oldest_wait_seconds: u64,
-    wait_site: Option<&'a str>,
-    process: Option<&'a str>,
+#[derive(Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub name: Text,
+    pub resident_bytes: Bytes,
 }
 
-#[derive(Serialize)]
-struct Source<'a> {
-    name: &'a str,
-    up: bool,
-    problem: Option<String>,
+#[derive(Serialize, Deserialize)]
+pub struct SourceStatus {
+    pub name: Text,
+    pub up: bool,
+    pub problem: Option<Text>,
 }
 
-/// The reasons for a stall: the counter, its key in JSON, and its words in the log.
-pub const STALLS: [(Counter, &str, &str); 7] = [
-    (Counter::PressureMemory, "memory_pressure", "short of memory"),
-    (Counter::ReclaimNode, "reclaim_node", "reclaiming because the node is short"),
-    (Counter::ReclaimLimit, "reclaim_limit", "reclaiming at its own limit"),
-    (Counter::WaitMemory, "dstate_memory", "waiting for memory"),
-    (Counter::WaitIo, "dstate_io", "waiting for IO"),
-    (Counter::WaitOther, "dstate_other", "blocked in the kernel"),
-    (Counter::WaitUnknown, "dstate_unknown", "in D state"),
-];
+impl Status {
+    /// `age` is how old the snapshot's sample is.
+    pub fn of(snapshot: &Snapshot, age: Duration, listing: Listing) -> Self {
+        let sources = snapshot.node.sources.iter().map(|source| SourceStatus {
+            name: source.name.name().into(),
+            up: source.is_up(),
+            problem: source.problem.as_ref().map(|problem| problem.to_string().into()),
+        });
+        Self {
+            node: snapshot.node.node.clone().map(Text::from),
+            warnings: snapshot.warnings.clone(),
+            previous_boot: snapshot.previous_boot().cloned(),
+            memory: snapshot.headroom,
+            headroom_history: (listing != Listing::Usual).then(|| headroom_history(snapshot)),
+            workloads: listed(snapshot, listing).map(Usage::of).collect(),
+            listable_workloads: Some(snapshot.busiest.len()),
+            kubernetes: snapshot.ledger(),
+            sources: sources.collect(),
+            sampled_at: snapshot.node.wall,
+            sample_age_seconds: two_decimals(age.as_secs_f64()),
+            version: env!("CARGO_PKG_VERSION").into(),
+        }
+    }
 
-pub fn render(snapshot: &Snapshot, age: Duration, listing: Listing) -> String {
-    let sources = snapshot.node.sources.iter().map(|source| Source {
-        name: source.name.name(),
-        up: source.is_up(),
-        problem: source.problem.as_ref().map(ToString::to_string),
-    });
-    let status = Status {
-        node: snapshot.node.node.as_deref(),
-        warnings: &snapshot.warnings,
-        previous_boot: snapshot.previous_boot(),
-        memory: snapshot.headroom,
-        headroom_history: (listing != Listing::Usual).then(|| headroom_history(snapshot)),
-        workloads: listed(snapshot, listing).map(workload_status).collect(),
-        listable_workloads: snapshot.busiest.len(),
-        kubernetes: Ledger::of(snapshot),
-        sources: sources.collect(),
-        sampled_at: snapshot.node.wall,
-        sample_age_seconds: two_decimals(age.as_secs_f64()),
-        version: env!("CARGO_PKG_VERSION"),
-    };
-    let json = match listing {
-        Listing::Usual => serde_json::to_string_pretty(&status),
-        _ => serde_json::to_string(&status),
-    };
-    json.expect("all keys are strings") + "\n"
+    pub fn usage(&self, workload: &Workload) -> Option<&Usage> {
+        self.workloads.iter().find(|usage| usage.workload.cgroup == workload.cgroup)
+    }
+
+    /// The warnings above `info`.
+    pub fn alarms(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings.iter().filter(|warning| warning.is_alarm())
+    }
+}
+
+impl Usage {
+    fn of(activity: &Activity) -> Self {
+        let measured = STALLS.iter().filter_map(|&(counter, key, _)| {
+            Some((key.to_owned(), two_decimals(activity.rate(counter)?)))
+        });
+        let stalled_by: BTreeMap<_, _> = measured.collect();
+        let process = |it: &crate::sample::Process| Process {
+            pid: it.pid,
+            name: it.name.as_str().into(),
+            resident_bytes: it.resident,
+        };
+        Self {
+            workload: activity.workload.clone(),
+            stalled: (!stalled_by.is_empty()).then(|| two_decimals(activity.stalled())),
+            stalled_by,
+            held_bytes: activity.held,
+            limit_bytes: activity.limit,
+            growth_bytes_per_second: activity.held.map(|_| activity.growth.0 as u64),
+            io_time: activity.rate(Counter::BlockTime).map(two_decimals),
+            daemon: activity.daemon.clone().map(Text::from),
+            stuck: activity.stuck.as_ref().map(|stuck| Stuck {
+                threads: stuck.threads,
+                oldest_wait_seconds: stuck.oldest.as_secs(),
+                wait_site: stuck.site.clone().map(Text::from),
+                process: stuck.process.clone().map(Text::from),
+            }),
+            processes: activity.processes.as_ref().map(|processes| Processes {
+                count: processes.count,
+                largest: processes.largest.iter().map(process).collect(),
+            }),
+        }
+    }
+
+    /// The sum of the measured reasons for a stall whose keys start so.
+    pub fn stalled_in(&self, prefix: &str) -> Option<f64> {
+        let matching = self.stalled_by.iter().filter(|(key, _)| key.starts_with(prefix));
+        matching.map(|(_, share)| *share).reduce(|a, b| a + b)
+    }
 }
 
 fn listed(snapshot: &Snapshot, listing: Listing) -> impl Iterator<Item = &Activity> {
@@ -142,39 +199,8 @@ fn listed(snapshot: &Snapshot, listing: Listing) -> impl Iterator<Item = &Activi
 }
 
 fn headroom_history(snapshot: &Snapshot) -> Vec<(u64, Bytes)> {
-    let points = &snapshot.chronicle.points;
+    let points = &snapshot.timeline.points;
     let now = points.last().map_or(Duration::ZERO, |point| point.at);
     let ago = |at: Duration| (now - at).as_secs_f64().round() as u64;
     points.iter().filter_map(|point| Some((ago(point.at), point.headroom?.expected))).collect()
-}
-
-fn process_status(Process { pid, name, resident }: &Process) -> ProcessStatus<'_> {
-    ProcessStatus { pid: *pid, name, resident_bytes: *resident }
-}
-
-fn workload_status(activity: &Activity) -> WorkloadStatus<'_> {
-    let measured = STALLS
-        .iter()
-        .filter_map(|&(counter, key, _)| Some((key, two_decimals(activity.rate(counter)?))));
-    let stalled_by: BTreeMap<_, _> = measured.collect();
-    WorkloadStatus {
-        workload: &activity.workload,
-        stalled: (!stalled_by.is_empty()).then(|| two_decimals(activity.stalled())),
-        stalled_by,
-        held_bytes: activity.held,
-        limit_bytes: activity.limit,
-        growth_bytes_per_second: activity.held.map(|_| activity.growth.0 as u64),
-        io_time: activity.rate(Counter::BlockTime).map(two_decimals),
-        daemon: activity.daemon.as_deref(),
-        stuck: activity.stuck.as_ref().map(|stuck| StuckStatus {
-            threads: stuck.threads.0,
-            oldest_wait_seconds: stuck.oldest.as_secs(),
-            wait_site: stuck.site.as_deref(),
-            process: stuck.process.as_deref(),
-        }),
-        processes: activity.processes.as_ref().map(|processes| ProcessesStatus {
-            count: processes.count,
-            largest: processes.largest.iter().map(process_status).collect(),
-        }),
-    }
 }

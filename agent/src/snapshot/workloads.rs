@@ -4,13 +4,12 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-use super::growth::{Growers, LEAST_GROWTH};
+use super::{growth::GrowthRates, warning::Warning};
 use crate::{
-    history::{CgroupHistory, History, Horizon},
-    incidents::Warning,
+    history::{self, CgroupHistory, History, Horizon},
     sample::{
         Counter, Counters, Processes, Role, Stuck, Workload,
-        units::{ByteRate, Bytes, Threads},
+        units::{Amount, ByteRate, Bytes},
     },
 };
 
@@ -45,32 +44,28 @@ impl Activity {
         self.gained.get(counter).map(|_| self.rates[counter as usize].into())
     }
 
-    /// Seconds stalled per second. Reclaim, D state and PSI overlap.
+    /// Seconds stalled per second, summed over threads.
     pub fn stalled(&self) -> f64 {
-        use Counter::*;
-        let sum = |counters: &[Counter]| {
-            counters.iter().map(|&counter| self.rates[counter as usize]).sum::<f32>()
-        };
-        let waits = sum(&Counter::WAITS);
-        waits.max(sum(&[ReclaimNode, ReclaimLimit])).max(sum(&[PressureMemory])).into()
+        let rate = |counter: Counter| f64::from(self.rates[counter as usize]);
+        history::stalled(rate, Counter::WAITS.map(rate).iter().sum())
     }
 
     pub fn is_blamed(&self, warnings: &[Warning]) -> bool {
-        warnings.iter().any(|warning| warning.finding.culprit.as_ref() == Some(&self.workload))
+        warnings.iter().any(|warning| warning.culprit.as_ref() == Some(&self.workload))
     }
 
-    /// A pod without names has all of its memory in what is otherwise minor.
+    /// A pod's own cgroup is minor, but until its containers have names it holds all their memory.
     pub(super) fn is_listed(&self, warnings: &[Warning]) -> bool {
         !self.is_minor
             || self.interest > 0.0
-            || self.held >= Some(LEAST_GROWTH)
+            || self.held >= Some(Bytes::NOISE)
             || self.stuck.is_some()
             || self.is_blamed(warnings)
     }
 
     fn add_stuck(&mut self, stuck: &Stuck) {
         let sum = &mut **self.stuck.get_or_insert_default();
-        let threads = Threads(sum.threads.0.saturating_add(stuck.threads.0));
+        let threads = sum.threads + stuck.threads;
         if stuck.oldest >= sum.oldest {
             sum.clone_from(stuck);
         }
@@ -88,50 +83,49 @@ impl Activity {
         sum.largest.truncate(PROCESSES_LISTED);
     }
 
-    fn add(&mut self, part: &CgroupHistory, node_memory: Bytes) {
-        self.gained.add_all(&part.gained);
-        self.oldest_request = self.oldest_request.max(part.cgroup.oldest_request);
-        self.daemon = self.daemon.take().or_else(|| part.daemon().map(str::to_owned));
-        part.cgroup.stuck.iter().for_each(|stuck| self.add_stuck(stuck));
-        part.cgroup.processes.iter().for_each(|processes| self.add_processes(processes));
-        if let Some(held) = &part.held {
-            *self.held.get_or_insert_default() += part.own.held();
+    fn add(&mut self, cgroup: &CgroupHistory, node_memory: Bytes) {
+        self.gained.add_all(&cgroup.gained);
+        self.oldest_request = self.oldest_request.max(cgroup.last.oldest_request);
+        self.daemon = self.daemon.take().or_else(|| cgroup.daemon().map(str::to_owned));
+        cgroup.last.stuck.iter().for_each(|stuck| self.add_stuck(stuck));
+        cgroup.last.processes.iter().for_each(|processes| self.add_processes(processes));
+        if let Some(held) = &cgroup.held {
+            *self.held.get_or_insert_default() += cgroup.own.held();
             // Taking a hundredth of the node in half a minute ranks with a full stall.
             let grown = held.latest() - held.recent_peak(30..40);
-            if grown >= LEAST_GROWTH {
+            if grown >= Bytes::NOISE {
                 self.interest += grown.share_of(node_memory) * 100.0;
             }
         }
-        if !part.is_idle() {
+        if !cgroup.stalls.is_idle() {
             for (counter, rate) in Counter::ALL.into_iter().zip(&mut self.rates) {
-                *rate += part.rate(counter, Horizon::Lasting) as f32;
+                *rate += cgroup.stalls.rate(counter, Horizon::Lasting) as f32;
             }
         }
     }
 }
 
-pub fn summarise(history: &History, growers: &mut Growers) -> Vec<Activity> {
-    /// Less stall or disk time than this, per second, is rest.
+pub fn summarise(history: &History, growth: &mut GrowthRates) -> Vec<Activity> {
+    /// Less stall or disk time than this, per second, is rest. A guess.
     const REST: f64 = 0.0005;
     let node_memory = history.memory.map_or(Bytes(u64::MAX), |memory| memory.total);
-    growers.advance();
+    growth.advance();
     let mut indices =
         FxHashMap::with_capacity_and_hasher(history.cgroups.len(), Default::default());
     let mut workloads: Vec<Activity> = Vec::with_capacity(history.cgroups.len());
-    for (position, part) in history.cgroups.iter().enumerate() {
-        // The first part of a workload is its top.
-        let index = *indices.entry(&part.workload().cgroup).or_insert_with(|| {
-            let above = history.lineage(position).skip(1).filter(|(_, it)| it.has_private_limit());
+    for (position, cgroup) in history.cgroups.iter().enumerate() {
+        // A workload's topmost cgroup comes first.
+        let index = *indices.entry(&cgroup.workload().cgroup).or_insert_with(|| {
             workloads.push(Activity {
-                workload: part.workload().clone(),
-                is_minor: part.cgroup.info.role != Role::Plain && part.parent.is_some(),
-                limit: above.map(|(_, it)| it).chain([part]).filter_map(|it| it.cgroup.limit).min(),
+                workload: cgroup.workload().clone(),
+                is_minor: cgroup.last.info.role != Role::Plain && !cgroup.is_root(),
+                limit: history.private_limit(position).into_iter().chain(cgroup.last.limit).min(),
                 ..Activity::default()
             });
             workloads.len() - 1
         });
-        workloads[index].add(part, node_memory);
-        workloads[index].growth.0 += growers.rate(part).0;
+        workloads[index].add(cgroup, node_memory);
+        workloads[index].growth.0 += growth.rate(cgroup).0;
     }
     for activity in &mut workloads {
         let busy = activity.stalled()

@@ -1,13 +1,18 @@
 //! What stands beneath the verdict, as labelled lines.
 
 use super::{
-    printable, shorten,
-    status::{Kubernetes, Status, Usage, Warning},
-    verdict::{percent, roughly},
+    names::{shorten, shown},
+    verdict::roughly,
 };
 use crate::{
-    sample::units::{ByteRate, Bytes},
-    snapshot::NOTABLE_STALL,
+    detectors::WIDE_RANGE,
+    history::NOTABLE_STALL,
+    sample::{
+        Source,
+        units::{Amount, ByteRate, Bytes},
+    },
+    snapshot::{Headroom, Status, Warning, ledger::Ledger, status::Usage},
+    wording::{self, kubernetes},
 };
 
 /// So that it all fits one screen.
@@ -15,7 +20,7 @@ const GROWERS_LISTED: usize = 3;
 const VICTIMS_LISTED: usize = 4;
 const NAME_WIDTH: usize = 36;
 
-/// The trend is told over the first of these spans of seconds in which it shows.
+/// The trend is shown_in_full over the first of these spans of seconds in which it shows.
 const TREND_SPANS: [u64; 3] = [30, 600, 3 * 3600];
 
 pub const TIME_LEFT: &str = "Time left";
@@ -30,22 +35,21 @@ fn fact(label: &'static str, lines: impl IntoIterator<Item = String>) -> Option<
 }
 
 pub fn answers(status: &Status, warning: &Warning) -> [Fact; 4] {
-    let spec = warning.culprit_spec.as_ref().map(|spec| printable(&spec.to_string()));
+    let spec = warning.culprit_spec.as_ref().map(|spec| kubernetes::spec(spec).to_string());
     [
         ("What", vec![warning.summary.to_string()]),
         ("Who", [warning.who(status)].into_iter().chain(spec).collect()),
-        (TIME_LEFT, vec![warning.time_left()]),
+        (TIME_LEFT, vec![wording::time_left(warning.time_to_stall(), warning.has_stopped)]),
         ("What to do", vec![warning.advice.to_string()]),
     ]
     .map(|(label, lines)| Fact { label, lines })
 }
 
 /// The cordon, the rejected pods and the ledger, each in a sentence.
-pub fn ledger(kubernetes: &Kubernetes) -> impl Iterator<Item = String> {
-    let cordon = kubernetes.cordon.iter().map(ToString::to_string);
-    let rejections = kubernetes.rejections.iter().map(ToString::to_string);
-    let news = cordon.chain(rejections).map(|sentence| printable(&sentence));
-    news.chain([kubernetes.summary.to_string()])
+pub fn ledger(ledger: &Ledger) -> impl Iterator<Item = String> {
+    let cordon = ledger.cordon.iter().map(kubernetes::cordon);
+    let news = cordon.chain(ledger.rejections.iter().map(kubernetes::rejection));
+    news.chain([ledger.summary.clone()]).map(|sentence| sentence.to_string())
 }
 
 /// Beside an alarm, a screen has room only for the first of them.
@@ -56,11 +60,11 @@ pub fn kubernetes(status: &Status) -> Option<Fact> {
 
 pub fn headroom(status: &Status) -> Fact {
     let words = status.memory.map_or("unknown".to_owned(), |memory| {
-        let (left, capacity) = (memory.headroom_bytes, memory.capacity_bytes);
+        let Headroom { expected: left, capacity, best_case } = memory;
         let trend =
             trend(status, left, capacity).map(|trend| format!(", {trend}")).unwrap_or_default();
-        let range = match memory.headroom_best_case_bytes {
-            best if best > left * 1.25 && left > Bytes::ZERO => format!(" (at best {best})"),
+        let range = match best_case {
+            best if best > left * WIDE_RANGE && left > Bytes::ZERO => format!(" (at best {best})"),
             _ => String::new(),
         };
         let left = if left < Bytes::mib(1) { "No".to_owned() } else { format!("{left} of") };
@@ -71,12 +75,13 @@ pub fn headroom(status: &Status) -> Fact {
 
 fn trend(status: &Status, now: Bytes, capacity: Bytes) -> Option<String> {
     let earlier = TREND_SPANS.into_iter().filter_map(|span| {
-        status.headroom_history.iter().find(|(ago, _)| (5..=span).contains(ago)).copied()
+        status.headroom_history.iter().flatten().find(|(ago, _)| (5..=span).contains(ago)).copied()
     });
     let earlier: Vec<_> = earlier.collect();
-    // In thrash the last scraps come and go, which must not read as a recovery.
+    // In thrash the last few MiB come and go, which must not read as a recovery. So a rise is
+    // measured against the capacity, and a fall against the earlier headroom.
     let scale = |then: Bytes| if now > then { capacity } else { then };
-    let shows = |then: Bytes| now.abs_diff(then) >= Bytes::mib(4).max(scale(then) * 0.03);
+    let shows = |then: Bytes| now.abs_diff(then) >= Bytes::NOISE.max(scale(then) * 0.03);
     Some(match earlier.iter().find(|(_, then)| shows(*then)) {
         Some(&(ago, then)) => {
             let way = if now < then { "down" } else { "up" };
@@ -87,14 +92,14 @@ fn trend(status: &Status, now: Bytes, capacity: Bytes) -> Option<String> {
 }
 
 pub fn growers(status: &Status) -> Option<Fact> {
-    let rate = |usage: &Usage| usage.growth_bytes_per_second.filter(|rate| *rate > 0.0);
+    let rate = |usage: &Usage| usage.growth_bytes_per_second.filter(|rate| *rate > 0);
     let mut growers: Vec<_> =
         status.workloads.iter().filter_map(|usage| Some((rate(usage)?, usage))).collect();
-    growers.sort_by(|a, b| b.0.total_cmp(&a.0));
+    growers.sort_by_key(|&(rate, _)| std::cmp::Reverse(rate));
     let rows = growers.iter().map(|&(rate, usage)| {
         let held = usage.held_bytes.map(|held| format!(", at {held}")).unwrap_or_default();
         let limit = usage.limit_bytes.map_or(", no limit".to_owned(), |it| format!(" of {it}"));
-        (&*usage.name.shown, format!("+{}{held}{limit}", ByteRate(rate)))
+        (shown(&usage.workload), format!("+{}{held}{limit}", ByteRate::new(rate as f64)))
     });
     let is_known = status.measures_workloads()
         && status.workloads.iter().any(|usage| usage.growth_bytes_per_second.is_some());
@@ -107,7 +112,7 @@ pub fn growers(status: &Status) -> Option<Fact> {
 /// The alarms' victims, or without any, whoever stalls for reasons of its own.
 pub fn victims(status: &Status) -> Option<Fact> {
     let victims = status.alarms().flat_map(|warning| &warning.victims);
-    let victims: Vec<_> = victims.map(|it| (&*it.name.shown, it.suffering())).collect();
+    let victims: Vec<_> = victims.map(|it| (shown(&it.workload), it.harm())).collect();
     if !victims.is_empty() {
         return fact(
             "Victims",
@@ -116,16 +121,17 @@ pub fn victims(status: &Status) -> Option<Fact> {
     }
     let stalling = status.workloads.iter().filter_map(|usage| {
         let share = usage.stalled.filter(|share| *share >= NOTABLE_STALL)?;
-        Some((&*usage.name.shown, format!("stalled {} of the time", percent(share.min(1.0)))))
+        Some((shown(&usage.workload), wording::stalled(share)))
     });
     let is_known = status.measures_stalls();
     fact("Stalling", columns(stalling.collect(), VICTIMS_LISTED, false))
         .or_else(|| fact("Stalling", [if is_known { "nobody" } else { "unknown" }.to_owned()]))
 }
 
-/// The warnings after the first `told` alarms, each in a sentence.
-pub fn other_warnings(status: &Status, told: usize) -> impl Iterator<Item = Fact> {
-    let alarms = status.alarms().skip(told).map(|it| format!("{}: {}", it.severity, it.summary));
+/// The warnings after the first `shown_in_full` alarms, each in a sentence.
+pub fn other_warnings(status: &Status, shown_in_full: usize) -> impl Iterator<Item = Fact> {
+    let alarms =
+        status.alarms().skip(shown_in_full).map(|it| format!("{}: {}", it.severity, it.summary));
     let notes = status.warnings.iter().skip(status.alarms().count());
     let notes = notes.map(|note| format!("{} {}", note.summary, note.advice));
     fact("Also", alarms).into_iter().chain(fact("Note", notes))
@@ -137,21 +143,28 @@ pub fn caveats(status: &Status) -> impl Iterator<Item = Fact> {
         format!("All this is {} old: no sample since.", roughly(status.sample_age_seconds as u64))
     });
     let boot = status.previous_boot.as_ref().map(|boot| {
-        format!("It broke off at {} under a warning: {}", boot.ended_at.readable(), boot.summary)
+        format!(
+            "It broke off at {} under a warning: {}",
+            boot.ended_at.readable(),
+            boot.warning.summary
+        )
     });
     [fact("Stale", stale), fact("Last boot", boot)].into_iter().flatten()
 }
 
 /// What the kernel withholds, and what the agent fails to reach.
 pub fn sources_down(status: &Status) -> impl Iterator<Item = Fact> {
-    let down = status.sources.iter().filter_map(|it| Some((&*it.name, it.problem.as_ref()?)));
-    let is_beyond_doctor = |name: &str| {
-        ["recorder", "alertmanager", "kubernetes"].iter().any(|it| name.starts_with(it))
+    let down = status.sources.iter().filter_map(|it| Some((&it.name, it.problem.as_ref()?, it.up)));
+    // `doctor` explains a kernel source that is down, but neither a server nor a single cgroup.
+    let is_beyond_doctor = |name: &wording::Text| {
+        use Source::*;
+        matches!(name.raw().parse(), Ok(Recorder | Alertmanager | Kubernetes | KubernetesWrites))
     };
-    let (others, kernel): (Vec<_>, Vec<_>) = down.partition(|(name, _)| is_beyond_doctor(name));
-    let names: Vec<_> = kernel.iter().map(|(name, _)| *name).collect();
+    let (others, kernel): (Vec<_>, Vec<_>) =
+        down.partition(|(name, _, up)| *up || is_beyond_doctor(name));
+    let names: Vec<_> = kernel.iter().map(|(name, ..)| name.to_string()).collect();
     let line = || format!("{} (`foreshock doctor` on the node says why)", names.join(", "));
-    let failing = others.iter().map(|(name, problem)| format!("{name}: {problem}"));
+    let failing = others.iter().map(|(name, problem, _)| format!("{name}: {problem}"));
     [fact("Not seen", (!names.is_empty()).then(line)), fact("Failing", failing)]
         .into_iter()
         .flatten()
@@ -164,7 +177,7 @@ pub fn place_and_time(status: &Status) -> String {
 }
 
 /// The first few, aligned, and how many more there are.
-fn columns(rows: Vec<(&str, String)>, most: usize, is_partial: bool) -> Vec<String> {
+fn columns(rows: Vec<(String, String)>, most: usize, is_partial: bool) -> Vec<String> {
     let listed = if rows.len() > most + 1 { &rows[..most] } else { &rows };
     let longest = listed.iter().map(|(name, _)| name.chars().count()).max();
     let width = longest.unwrap_or(0).min(NAME_WIDTH);

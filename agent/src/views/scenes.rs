@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Status;
+use crate::snapshot::Status;
 
 const MIB: u64 = 1 << 20;
 
@@ -45,6 +45,7 @@ fn cordoned() -> Status {
 fn ledger(manager: &str) -> Value {
     json!({
         "summary": "The node is full: it has all the 110 pods that it allows.", "resources": [],
+        "pods_without_memory_limit": 0, "movable_pods": 0,
         "cordon": {"manager": manager, "since": "2026-03-01T01:00:00Z"},
         "rejections": [{"reason": "OutOfpods", "owner": "shop/Deployment/web", "recent": 40, "remaining": 900}],
     })
@@ -95,7 +96,7 @@ fn node(workloads: u64, falling: u64) -> Value {
     };
     let left = if falling > 0 { 600 * MIB } else { 9000 * MIB };
     json!({
-        "node": "node-3", "warnings": [], "sources": [{"name": "psi", "problem": "no PSI"}],
+        "node": "node-3", "warnings": [], "sources": [{"name": "psi", "up": false, "problem": "no PSI"}],
         "memory": {"headroom_bytes": left, "headroom_best_case_bytes": left, "capacity_bytes": 65_536 * MIB},
         "headroom_history": (0..=60).rev().map(|step| (10 * step, left + falling * 10 * step)).collect::<Vec<_>>(),
         "workloads": (0..workloads).map(usage).collect::<Vec<_>>(), "listable_workloads": workloads,
@@ -104,5 +105,5 @@ fn node(workloads: u64, falling: u64) -> Value {
 }
 
 fn parse(status: &Value) -> Status {
-    Status::parse(status.to_string().as_bytes()).unwrap()
+    serde_json::from_str(&status.to_string()).unwrap()
 }

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::{
-    status::{Status, Usage},
-    verdict::percent,
+use crate::{
+    sample::units::{ByteRate, Bytes},
+    snapshot::{Status, status::Usage},
+    wording::percent,
 };
-use crate::sample::units::{ByteRate, Bytes};
 
 /// What stands for a value that is not measured.
 pub const UNKNOWN: &str = "n/a";
@@ -42,7 +42,7 @@ impl Column {
         match self {
             Self::Memory => usage.held_bytes.map(|held| held.0 as f64),
             Self::Limit => usage.limit_bytes.map(|limit| limit.0 as f64),
-            Self::Growth => usage.growth_bytes_per_second,
+            Self::Growth => usage.growth_bytes_per_second.map(|rate| rate as f64),
             Self::Reclaim => usage.stalled_in("reclaim"),
             Self::DState => usage.stalled_in("dstate"),
             Self::IoTime => usage.io_time,
@@ -55,7 +55,7 @@ impl Column {
             (_, None) => UNKNOWN.to_owned(),
             (Self::Memory | Self::Limit, Some(bytes)) => Bytes(bytes as u64).to_string(),
             (_, Some(0.0)) => "0".to_owned(),
-            (Self::Growth, Some(rate)) => format!("+{}", ByteRate(rate)),
+            (Self::Growth, Some(rate)) => format!("+{}", ByteRate::new(rate)),
             (_, Some(share)) => percent(share),
         }
     }
@@ -77,9 +77,9 @@ pub fn by_trouble(status: &Status) -> Vec<&Usage> {
     // In tenths, so that rows do not change places with every flicker.
     let stall = |usage: &Usage| (usage.stalled.unwrap_or(0.0) * 10.0) as u64;
     rows.sort_by_cached_key(|usage| {
-        let growth = usage.growth_bytes_per_second.unwrap_or(0.0) as u64;
+        let growth = usage.growth_bytes_per_second.unwrap_or(0);
         let trouble = (status.role(usage), stall(usage), growth, usage.held_bytes);
-        (std::cmp::Reverse(trouble), usage.name.shown.clone())
+        (std::cmp::Reverse(trouble), usage.workload.to_string())
     });
     rows
 }

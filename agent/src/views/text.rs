@@ -3,9 +3,10 @@
 use anstyle::{AnsiColor, Style};
 
 use super::{
-    State, Status, Verdict,
     facts::{self, Fact},
+    verdict::{State, Verdict},
 };
+use crate::snapshot::Status;
 
 pub(super) const LABEL_WIDTH: usize = 12;
 
@@ -26,8 +27,8 @@ pub fn render(status: &Status, width: usize) -> String {
     let Verdict { state, headline } = Verdict::of(status);
     let (colour, word) = (colour(state), state.name().to_uppercase());
     let mut screen = format!("{colour}{word:LABEL_WIDTH$}{colour:#}{BOLD}{headline}{BOLD:#}\n");
-    let worst = status.alarms().next();
-    let since = worst.map(|it| format!("; {} since {}", it.severity, it.since.clock()));
+    let first_alarm = status.alarms().next();
+    let since = first_alarm.map(|it| format!("; {} since {}", it.severity, it.since.clock()));
     screen += &hanging(
         "",
         LABEL_WIDTH,
@@ -35,7 +36,7 @@ pub fn render(status: &Status, width: usize) -> String {
         width,
     );
 
-    let answers = worst.into_iter().flat_map(|warning| facts::answers(status, warning));
+    let answers = first_alarm.into_iter().flat_map(|warning| facts::answers(status, warning));
     let first = facts::caveats(status).chain(answers).chain(facts::other_warnings(status, 1));
     let rest = [facts::growers(status), facts::victims(status), facts::kubernetes(status)];
     let second = [facts::headroom(status)]

@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
-use super::{
-    counted,
-    status::{Status, Usage, Victim, Warning},
+use super::names::shown;
+use crate::{
+    detectors::{LISTED, Severity},
+    kinds::Family,
+    sample::units::Roughly,
+    snapshot::{STALE, Status, Warning, status::Usage},
+    wording::{self, percent},
 };
-use crate::{detectors::LISTED, sample::units::Roughly, snapshot::STALE};
 
 /// Its number is the exit code of `foreshock status`, as monitoring plug-ins have it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
     Healthy = 0,
     Warning = 1,
@@ -18,13 +22,8 @@ pub enum State {
 }
 
 impl State {
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Healthy => "healthy",
-            Self::Warning => "warning",
-            Self::Critical => "critical",
-            Self::Unknown => "unknown",
-        }
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 
@@ -36,7 +35,11 @@ pub struct Verdict {
 impl Verdict {
     pub fn of(status: &Status) -> Self {
         let (state, headline) = match status.alarms().next() {
-            Some(worst) => (worst.state(), worst.headline()),
+            // A held warning can be more severe than the live one that is shown first.
+            Some(first) => {
+                let worst = status.alarms().max_by_key(|warning| warning.severity).unwrap_or(first);
+                (worst.state(), first.headline())
+            }
             None if status.is_stale() => (State::Unknown, "The agent has stopped sampling".into()),
             None if status.memory.is_none() => {
                 (State::Unknown, "The agent cannot see the node's memory".into())
@@ -51,18 +54,13 @@ impl Verdict {
 }
 
 impl Status {
-    /// The warnings above `info`, the worst first.
-    pub fn alarms(&self) -> impl Iterator<Item = &Warning> {
-        self.warnings.iter().filter(|warning| warning.state() != State::Healthy)
-    }
-
     pub fn is_stale(&self) -> bool {
         self.sample_age_seconds >= STALE.as_secs_f64()
     }
 
-    /// The root is known without any cgroup.
+    /// The root's memory is known even where no cgroup can be read.
     pub fn measures_workloads(&self) -> bool {
-        self.workloads.iter().any(|usage| usage.held_bytes.is_some() && usage.name.cgroup != "/")
+        self.workloads.iter().any(|usage| usage.held_bytes.is_some() && !usage.workload.is_root())
     }
 
     pub fn measures_stalls(&self) -> bool {
@@ -72,20 +70,21 @@ impl Status {
     /// The part that a workload has in the alarms.
     pub fn role(&self, usage: &Usage) -> Option<Role> {
         let role = |warning: &Warning| {
-            let name = &usage.name;
+            let name = &usage.workload;
             if warning.culprit.as_ref() == Some(name) {
                 Some(Role::Culprit)
-            } else if warning.contributors.iter().any(|other| other.name == *name) {
+            } else if warning.contributors.iter().any(|other| other.workload == *name) {
                 Some(Role::Contributor)
             } else {
-                warning.victims.iter().any(|other| other.name == *name).then_some(Role::Victim)
+                warning.victims.iter().any(|other| other.workload == *name).then_some(Role::Victim)
             }
         };
         self.alarms().filter_map(role).max()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Role {
     Victim,
     Contributor,
@@ -93,58 +92,35 @@ pub enum Role {
 }
 
 impl Role {
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Victim => "victim",
-            Self::Contributor => "contributor",
-            Self::Culprit => "culprit",
-        }
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 
 impl Warning {
     pub fn state(&self) -> State {
-        match &*self.severity {
-            "info" => State::Healthy,
-            "critical" => State::Critical,
-            _ => State::Warning,
+        match self.severity {
+            Severity::Info => State::Healthy,
+            Severity::Warning => State::Warning,
+            Severity::Critical => State::Critical,
         }
     }
 
     pub fn headline(&self) -> String {
-        let runs_out = |what: &str, runs, has, was| match self.seconds_to_stall {
-            Some(0) => format!("{what} {has} run out"),
-            Some(seconds) => format!("{what} {runs} out in about {}", roughly(seconds)),
-            None => format!("{what} {was} running out"),
-        };
-        let words = match &*self.kind {
-            "memory_exhaustion" => return runs_out("Memory", "runs", "has", "was"),
-            "pid_exhaustion" => return runs_out("Process IDs", "run", "have", "were"),
-            "memory_thrash" => "Memory has run out, and workloads are thrashing",
-            "limit_thrash" => "A workload thrashes at its memory limit, and slows the disk",
-            "io_saturation" => "A disk is overloaded",
-            "writeback_backlog" => "Writes are piling up behind a slow disk",
-            "tasks_stuck" => "Threads are stuck, as on a hung volume",
-            "cpu_starvation" => "The node is starved of CPU",
-            newer => newer,
-        };
-        words.to_owned()
+        let known = |kind| wording::headline(kind, self.time_to_stall(), self.has_stopped);
+        self.kind.known().map_or_else(|| self.kind.to_string(), known)
     }
 
     /// The culprit, or else what stands in its place.
     pub fn who(&self, status: &Status) -> String {
+        let row = self.kind.known().map(|kind| kind.row());
         match (&self.culprit, &self.contributors[..]) {
             (Some(culprit), _) => {
-                let is_memory = self.kind.starts_with("memory") || self.kind.starts_with("limit");
-                let holdings =
-                    status.usage(culprit).filter(|_| is_memory).and_then(Usage::holdings);
-                format!(
-                    "{}{}",
-                    culprit.shown,
-                    holdings.map(|it| format!(", which {it}")).unwrap_or_default()
-                )
+                let usage =
+                    status.usage(culprit).filter(|_| row.is_some_and(|it| it.is_about_memory));
+                shown(culprit) + &usage.and_then(memory_held).unwrap_or_default()
             }
-            (None, []) if &*self.kind == "tasks_stuck" => {
+            (None, []) if row.is_some_and(|row| row.family == Family::Hang) => {
                 "No workload. Those that wait are victims of a mount or a device.".to_owned()
             }
             (None, []) if !status.measures_workloads() => {
@@ -152,14 +128,11 @@ impl Warning {
             }
             (None, []) => "No workload is to blame.".to_owned(),
             (None, all) => {
-                let shares = all
-                    .iter()
-                    .take(3)
-                    .map(|it| format!("{} ({})", it.name.shown, percent(it.share)));
-                format!(
-                    "No single culprit. The largest shares: {}.",
-                    shares.collect::<Vec<_>>().join(", ")
-                )
+                let share = |it: &crate::snapshot::Contributor| {
+                    format!("{} ({})", shown(&it.workload), percent(it.share))
+                };
+                let shares: Vec<_> = all.iter().take(3).map(share).collect();
+                format!("No single culprit. The largest shares: {}.", shares.join(", "))
             }
         }
     }
@@ -167,51 +140,18 @@ impl Warning {
     pub fn may_have_more_victims(&self) -> bool {
         self.victims.len() >= LISTED
     }
-
-    pub fn time_left(&self) -> String {
-        match self.seconds_to_stall {
-            Some(0) => "None: the stall has begun.".to_owned(),
-            Some(seconds) => format!("About {} until the stall.", roughly(seconds)),
-            None if &*self.kind == "tasks_stuck" => {
-                "No countdown: they stay stuck until the cause is gone.".to_owned()
-            }
-            None => "The trouble has paused. The warning clears if it stays so.".to_owned(),
-        }
-    }
 }
 
-impl Victim {
-    pub fn suffering(&self) -> String {
-        match self.oldest_wait_seconds {
-            Some(seconds) => stuck(self.stalled as usize, seconds, self.wait_site.as_deref()),
-            None => format!("stalled {} of the time", percent(self.stalled.min(1.0))),
-        }
-    }
-}
-
-impl Usage {
-    /// `holds 2.0 GiB and has no limit`
-    fn holdings(&self) -> Option<String> {
-        let (held, largest) =
-            (self.held_bytes?, self.processes.as_ref().and_then(|it| it.largest.first()));
-        let limit = self
-            .limit_bytes
-            .map_or("and has no limit".to_owned(), |it| format!("of its {it} limit"));
-        let process =
-            largest.map(|it| format!(" Its largest process is {} (PID {}).", it.name, it.pid));
-        Some(format!("holds {held} {limit}.{}", process.unwrap_or_default()))
-    }
-}
-
-pub fn stuck(threads: usize, seconds: u64, site: Option<&str>) -> String {
-    let site = site.map(|site| format!(" in {site}")).unwrap_or_default();
-    format!("{} stuck for {}{site}", counted(threads, "thread"), roughly(seconds))
+/// `, which holds 2.0 GiB and has no limit.`
+fn memory_held(usage: &Usage) -> Option<String> {
+    let largest = usage.processes.as_ref().and_then(|it| it.largest.first());
+    let limit =
+        usage.limit_bytes.map_or("and has no limit".to_owned(), |it| format!("of its {it} limit"));
+    let process =
+        largest.map(|it| format!(" Its largest process is {} (PID {}).", it.name, it.pid));
+    Some(format!(", which holds {} {limit}.{}", usage.held_bytes?, process.unwrap_or_default()))
 }
 
 pub fn roughly(seconds: u64) -> Roughly {
     Roughly(Duration::from_secs(seconds))
-}
-
-pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
 }

@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use foreshock::{
     recording::Recorder,
+    replay::recover,
     sample::{
         Cgroup, CgroupId, CgroupInfo, Counter, Detail, Role, Sample, Stuck, Workload,
         units::{Bytes, Threads},
@@ -27,7 +28,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Err("expected healthy|leak|hung PODS FOLDER".into());
     };
     let mut node = node(pods.parse()?, scene == "leak");
-    let (mut engine, recorder, mut tape) = Recorder::start(folder.into(), Bytes::mib(256), None)?;
+    let (mut engine, recorder, mut encoder) =
+        Recorder::start(folder.into(), Bytes::mib(256), None, recover)?;
     for second in 1..=SECONDS {
         let mut sample = node.advance(second);
         sample.wall.0 += BOOTED;
@@ -35,12 +37,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             hang(&mut sample, Duration::from_secs(second - TROUBLE_BEGINS));
         }
         sample.cgroups = sample.cgroups.into_iter().flat_map(with_pod_and_sandbox).collect();
-        tape.step(&mut engine, &sample);
+        encoder.before(&sample, &engine.history, &engine.tracker.incidents);
+        let events = engine.step(&sample);
+        encoder.after(&sample, &engine.tracker.incidents, &events);
         // The recorder drops what comes faster than it can write.
         std::thread::sleep(Duration::from_millis(2));
     }
     recorder.finish();
-    match tape.state().dropped_samples {
+    match encoder.state().dropped_samples {
         0 => Ok(()),
         lost => Err(format!("the recorder dropped {lost} samples").into()),
     }

@@ -6,7 +6,7 @@
 use std::f64::consts::TAU;
 
 use fastrand::Rng;
-use foreshock::{detectors::Severity, engine::Engine};
+use foreshock::{detectors::Severity, engine::Engine, wording};
 
 use crate::{GIB, Node, Pod};
 
@@ -27,13 +27,11 @@ pub fn days(seed: u64, days: u64) -> Vec<Option<(Severity, String)>> {
         engine.step(&node.advance(second));
         assert!(!node.is_stalled(), "seed {seed} is not healthy");
         let today: &mut Option<(Severity, String)> = &mut worst[(second / DAY) as usize];
-        if let Some(warning) = engine.tracker.warnings().next()
-            && today.as_ref().is_none_or(|(severity, _)| warning.finding.severity > *severity)
+        if let Some(incident) = engine.tracker.incidents.iter().max_by_key(|it| it.severity)
+            && today.as_ref().is_none_or(|(severity, _)| incident.severity > *severity)
         {
-            *today = Some((
-                warning.finding.severity,
-                format!("at {second} s: {}", warning.finding.summary),
-            ));
+            *today =
+                Some((incident.severity, format!("at {second} s: {}", wording::summary(incident))));
         }
     }
     worst

@@ -7,9 +7,10 @@ pub mod healthy;
 mod node;
 
 use foreshock::{
-    detectors::{Finding, Severity},
+    detectors::Severity,
     engine::Engine,
-    incidents::{Change, Event},
+    incidents::Change,
+    snapshot::{Event, Warning},
 };
 pub use node::{GIB, Node, Pod};
 
@@ -28,9 +29,9 @@ impl Run {
         let (mut run, mut engine) = (Self::default(), Engine::default());
         for second in (step..=end).step_by(step as usize) {
             let events = engine.step(&node.advance(second));
-            run.events.extend(events.into_iter().map(|event| (second, event)));
+            run.events.extend(events.iter().map(|event| (second, Event::of(event))));
             let forecast =
-                engine.tracker.warnings().find_map(|warning| warning.finding.time_to_stall);
+                engine.tracker.incidents.iter().find_map(|it| it.finding.as_ref()?.time_to_stall());
             run.forecasts.extend(forecast.map(|left| (second, second + left.as_secs())));
             if node.is_stalled() && second >= *run.onset.get_or_insert(second) + 60 {
                 break;
@@ -40,18 +41,15 @@ impl Run {
     }
 
     /// When a warning first reached `severity` or more, and what it said.
-    pub fn first(&self, severity: Severity) -> Option<(u64, &Finding)> {
-        let findings = self.events.iter().map(|(second, event)| (*second, &event.warning.finding));
-        findings.into_iter().find(|(_, finding)| finding.severity >= severity)
+    pub fn first(&self, severity: Severity) -> Option<(u64, &Warning)> {
+        let warnings = self.events.iter().map(|(second, event)| (*second, &event.warning));
+        warnings.into_iter().find(|(_, warning)| warning.severity >= severity)
     }
 
     /// One line for each event.
     pub fn timeline(&self) -> String {
         let line = |(second, Event { change, warning }): &(u64, Event)| {
-            format!(
-                "{second} {change:?} {} {}\n",
-                warning.finding.severity, warning.finding.summary
-            )
+            format!("{second} {change:?} {} {}\n", warning.severity, warning.summary)
         };
         self.events.iter().map(line).collect()
     }
@@ -61,7 +59,7 @@ impl Run {
         let rises = |event: &Event| matches!(event.change, Change::Raised | Change::Escalated);
         self.events
             .iter()
-            .filter(|(_, event)| rises(event) && event.warning.finding.severity > Severity::Info)
+            .filter(|(_, event)| rises(event) && event.warning.severity > Severity::Info)
             .count()
     }
 }

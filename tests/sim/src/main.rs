@@ -9,7 +9,7 @@ const DAYS: u64 = 4;
 fn main() -> std::process::ExitCode {
     let first: u64 =
         std::env::args().nth(1).map_or(0, |seed| seed.parse().expect("the first seed is a number"));
-    let mut counts = [0; Severity::ALL.len()];
+    let mut counts = [0; 3];
     for seed in first..first + NODES {
         for (severity, summary) in healthy::days(seed, DAYS).into_iter().flatten() {
             counts[severity as usize] += 1;

@@ -1,7 +1,7 @@
 //! The forecast on seeded nodes of 4 GiB to 1 TiB, for leaks of a minute to days.
 
 use fastrand::Rng;
-use foreshock::detectors::{Kind, Severity};
+use foreshock::{detectors::Severity, kinds::Kind};
 use foreshock_sim::{GIB, Node, Pod, Run};
 
 const SEEDS: std::ops::Range<u64> = 0..24;
@@ -52,7 +52,7 @@ impl Case {
 fn assert_warned_in_time(run: &Run, culprit: Option<&str>, seed: u64) {
     let onset = run.onset.expect("the node stalls") as f64;
     let runway = onset - START as f64;
-    let (warned, finding) = run.first(Severity::Warning).expect("a warning");
+    let (warned, warning) = run.first(Severity::Warning).expect("a warning");
     let (paged, _) = run.first(Severity::Critical).expect("a page");
     assert!(
         onset - warned as f64 >= (0.4 * runway).min(3600.0),
@@ -62,9 +62,9 @@ fn assert_warned_in_time(run: &Run, culprit: Option<&str>, seed: u64) {
         onset - paged as f64 >= (0.1 * runway).min(300.0),
         "seed {seed}: paged at {paged} of {onset}"
     );
-    assert_eq!(finding.kind, Kind::MemoryExhaustion, "seed {seed}");
+    assert_eq!(warning.kind, Kind::MemoryExhaustion.into(), "seed {seed}");
     assert_eq!(
-        finding.culprit.as_ref().and_then(|culprit| culprit.pod.as_deref()),
+        warning.culprit.as_ref().and_then(|culprit| culprit.pod.as_deref()),
         culprit,
         "seed {seed}"
     );
@@ -181,9 +181,9 @@ fn memory_taken_between_two_samples_is_thrash_and_blames_the_taker() {
         case.pods.push(case.pod("burst", |gone| if gone > 0.0 { 1.02 } else { 0.0 }));
         case.runway = 100.0;
         let run = case.run(|_| {});
-        let (at, finding) = run.first(Severity::Critical).unwrap();
+        let (at, warning) = run.first(Severity::Critical).unwrap();
         assert!(at <= run.onset.unwrap() + 3, "seed {seed}");
-        assert_eq!((finding.kind, finding.victims.len()), (Kind::MemoryThrash, 5));
-        assert_eq!(finding.culprit.as_ref().unwrap().cgroup, "sim/burst/app");
+        assert_eq!((warning.kind.known(), warning.victims.len()), (Some(Kind::MemoryThrash), 5));
+        assert_eq!(warning.culprit.as_ref().unwrap().cgroup, "sim/burst/app");
     }
 }

@@ -3,13 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use foreshock::{
-    detectors::{Finding, Kind, Severity},
+    detectors::Severity,
     engine::Engine,
+    kinds::Kind,
     sample::{
         Cgroup, CgroupId, CgroupInfo, Counter, Detail, Disk, Memory, MemoryBreakdown, Sample,
         Stuck, Workload,
         units::{Bytes, Threads, Uptime},
     },
+    snapshot::Warning,
 };
 
 const NAMES: [&str; 5] = ["/", "/kubelet", "/containerd", "/a", "/b"];
@@ -19,7 +21,7 @@ const A: usize = 3;
 const B: usize = 4;
 
 /// The first warning above `info` on an old node of 8 GiB, where `act` does each second's deeds.
-fn first_warning(seconds: u64, mut act: impl FnMut(u64, &mut Sample)) -> Option<Finding> {
+fn first_warning(seconds: u64, mut act: impl FnMut(u64, &mut Sample)) -> Option<Warning> {
     let cgroup = |(index, name): (u64, &str)| Cgroup {
         info: Arc::new(CgroupInfo {
             id: CgroupId(index),
@@ -49,8 +51,9 @@ fn first_warning(seconds: u64, mut act: impl FnMut(u64, &mut Sample)) -> Option<
         }
         let memory = sample.memory.as_mut().unwrap();
         (memory.breakdown, memory.free) = (all, memory.total - all.anon - all.cache);
-        let mut findings = engine.step(&sample).into_iter().map(|event| event.warning.finding);
-        findings.find(|finding| finding.severity > Severity::Info)
+        let mut warnings =
+            engine.step(&sample).into_iter().map(|event| Warning::of(&event.incident));
+        warnings.find(|warning| warning.severity > Severity::Info)
     })
 }
 
@@ -67,8 +70,8 @@ fn write_to(disk: &mut Disk, latency_millis: u64) {
     writes.bytes += Bytes::mib(100);
 }
 
-fn culprit(finding: &Finding) -> Option<&str> {
-    finding.culprit.as_ref().map(|culprit| culprit.cgroup.as_str())
+fn culprit(warning: &Warning) -> Option<&str> {
+    warning.culprit.as_ref().map(|culprit| culprit.cgroup.as_str())
 }
 
 #[test]
@@ -82,7 +85,7 @@ fn a_long_wait_is_no_hang_while_the_disk_works_it_off() {
                 write_to(&mut sample.disks[0], 10);
             }
         });
-        warning.map(|warning| warning.kind)
+        warning.map(|warning| warning.kind.known().unwrap())
     };
     assert_eq!((kind(true), kind(false)), (None, Some(Kind::TasksStuck)));
 }
@@ -103,7 +106,10 @@ fn a_runtime_that_waits_for_its_own_image_pull_is_no_victim() {
     };
     assert_eq!(warning(&[RUNTIME]), None);
     let warning = warning(&[RUNTIME, KUBELET]).unwrap();
-    assert_eq!((warning.kind, culprit(&warning)), (Kind::WritebackBacklog, Some("/containerd")));
+    assert_eq!(
+        (warning.kind.known().unwrap(), culprit(&warning)),
+        (Kind::WritebackBacklog, Some("/containerd"))
+    );
 }
 
 #[test]
@@ -142,7 +148,10 @@ fn the_user_of_another_disk_is_not_the_culprit() {
             (own.dirty, own.cache) = (dirty, dirty);
         });
         let warning = warning.unwrap();
-        assert_eq!((warning.kind, culprit(&warning)), (Kind::IoSaturation, Some("/a")));
+        assert_eq!(
+            (warning.kind.known().unwrap(), culprit(&warning)),
+            (Kind::IoSaturation, Some("/a"))
+        );
     }
 }
 
@@ -157,7 +166,7 @@ fn a_daemon_that_is_alone_on_a_failing_disk_is_its_victim() {
     });
     let warning = warning.unwrap();
     assert_eq!((warning.severity, culprit(&warning)), (Severity::Critical, None));
-    assert!(warning.summary.starts_with("Although little is asked"), "{}", warning.summary);
+    assert!(warning.summary.raw().starts_with("Although little is asked"), "{}", warning.summary);
 }
 
 #[test]
@@ -173,7 +182,7 @@ fn refaults_on_zram_are_thrash_once_a_daemon_gets_no_cpu() {
             }
             sample.cgroups[KUBELET].counters.add(Counter::RunDelay, run_delay_micros);
         });
-        warning.map(|warning| (warning.kind, warning.severity))
+        warning.map(|warning| (warning.kind.known().unwrap(), warning.severity))
     };
     assert_eq!(
         (kind(10_000), kind(900_000)),

@@ -11,9 +11,12 @@ use check::{Check, Grade, Risk};
 pub use observations::Observations;
 use serde::Serialize;
 
-use crate::views::{
-    State, counted, printable,
-    text::{colour, hanging},
+use crate::{
+    views::{
+        State,
+        text::{colour, hanging},
+    },
+    wording::{counted, printable},
 };
 
 const GRADE_WIDTH: usize = 11;

@@ -6,43 +6,41 @@ use super::{check::Risk, observations::Observations};
 use crate::{
     history::{CgroupHistory, History},
     sample::{Role, Source, units::Bytes},
-    views::counted,
+    wording::counted,
 };
 
 const NAMED: usize = 5;
 
-pub(super) fn find(evidence: &Observations) -> Option<Vec<Risk>> {
-    let history = &evidence.history;
+pub(super) fn find(seen: &Observations) -> Option<Vec<Risk>> {
+    let history = &seen.history;
     let total = history
         .memory
-        .filter(|_| evidence.is_up(Source::Cgroups) && evidence.is_up(Source::CgroupStats))?
+        .filter(|_| seen.is_up(Source::Cgroups) && seen.is_up(Source::CgroupStats))?
         .total;
     let reserve = match pods_top(history) {
         Some(pods) => reserve_beside_pods(history, pods, total),
-        None => reserve_for_services(evidence),
+        None => reserve_for_services(seen),
     };
     Some(unlimited(history, total).into_iter().chain(reserve).collect())
 }
 
 fn unlimited(history: &History, total: Bytes) -> Option<Risk> {
-    let mut holdings = BTreeMap::<_, Bytes>::new();
-    for (index, part) in history.cgroups.iter().enumerate().skip(1) {
+    let mut held_by = BTreeMap::<_, Bytes>::new();
+    for (index, cgroup) in history.cgroups.iter().enumerate().skip(1) {
         // A limit that pods share protects the daemons, but not the neighbours.
-        let is_limited = history
-            .lineage(index)
-            .any(|(_, it)| it.has_private_limit() && it.cgroup.limit < Some(total));
+        let is_limited = history.private_limit(index).is_some_and(|limit| limit < total);
         // Until a container has a name, it counts with its pod. A sandbox holds next to nothing.
-        let is_workload = match part.cgroup.info.role {
-            Role::Plain => part.own.held() > Bytes::ZERO,
-            Role::Pod => part.workload().pod.is_none() && part.own.held() >= Bytes::mib(1),
+        let is_workload = match cgroup.last.info.role {
+            Role::Plain => cgroup.own.held() > Bytes::ZERO,
+            Role::Pod => cgroup.workload().pod.is_none() && cgroup.own.held() >= Bytes::mib(1),
             Role::Group | Role::PodGroup => false,
         };
         // Nobody should have the kernel kill the kubelet.
-        if is_workload && !is_limited && part.daemon().is_none() {
-            *holdings.entry(part.workload()).or_default() += part.own.held();
+        if is_workload && !is_limited && cgroup.daemon().is_none() {
+            *held_by.entry(cgroup.workload()).or_default() += cgroup.own.held();
         }
     }
-    let mut largest: Vec<_> = holdings.into_iter().collect();
+    let mut largest: Vec<_> = held_by.into_iter().collect();
     largest.sort_by_key(|(_, held)| Reverse(*held));
     let named: Vec<_> =
         largest.iter().take(NAMED).map(|(name, held)| format!("{name} ({held})")).collect();
@@ -65,15 +63,15 @@ fn unlimited(history: &History, total: Bytes) -> Option<Risk> {
 fn pods_top(history: &History) -> Option<usize> {
     let groups = || {
         (1..history.cgroups.len())
-            .filter(|&index| history.cgroups[index].cgroup.info.role == Role::PodGroup)
+            .filter(|&index| history.cgroups[index].last.info.role == Role::PodGroup)
     };
     let is_named = |index: &usize| history.cgroups[*index].workload().cgroup.contains("kubepods");
     groups().find(is_named).or_else(|| groups().next())
 }
 
 /// What it holds, and the cache that it runs from.
-fn working_set(part: &CgroupHistory) -> Bytes {
-    part.subtree.breakdown.pinned() + part.subtree.breakdown.mapped
+fn working_set(cgroup: &CgroupHistory) -> Bytes {
+    cgroup.subtree.memory.pinned() + cgroup.subtree.memory.mapped
 }
 
 /// Half as much again, in round mebibytes.
@@ -82,7 +80,7 @@ fn with_margin(used: Bytes) -> u64 {
 }
 
 fn reserve_beside_pods(history: &History, pods: usize, total: Bytes) -> Option<Risk> {
-    let limit = history.lineage(pods).filter_map(|(_, part)| part.cgroup.limit).min();
+    let limit = history.ancestors(pods).filter_map(|(_, cgroup)| cgroup.last.limit).min();
     let held_back = total - limit.unwrap_or(total);
     let used = working_set(&history.cgroups[0]) - working_set(&history.cgroups[pods]);
     let kept =
@@ -100,11 +98,11 @@ fn reserve_beside_pods(history: &History, pods: usize, total: Bytes) -> Option<R
     })
 }
 
-fn reserve_for_services(evidence: &Observations) -> Option<Risk> {
+fn reserve_for_services(seen: &Observations) -> Option<Risk> {
     let services =
-        evidence.history.cgroups.iter().find(|part| part.workload().cgroup == "/system.slice")?;
-    let code = services.subtree.breakdown.mapped;
-    (evidence.protected.unwrap_or_default() < code).then(|| Risk {
+        seen.history.cgroups.iter().find(|cgroup| cgroup.workload().cgroup == "/system.slice")?;
+    let code = services.subtree.memory.mapped;
+    (seen.protected.unwrap_or_default() < code).then(|| Risk {
         name: "nothing_reserved",
         cause: format!(
             "The system's services run from {code} of mapped files, which nothing keeps from being \
@@ -112,7 +110,7 @@ fn reserve_for_services(evidence: &Observations) -> Option<Risk> {
         ),
         fix: format!(
             "{}systemctl set-property system.slice MemoryMin={}M",
-            if evidence.protected.is_none() { "boot with cgroup v2, then " } else { "" },
+            if seen.protected.is_none() { "boot with cgroup v2, then " } else { "" },
             with_margin(working_set(services))
         ),
     })

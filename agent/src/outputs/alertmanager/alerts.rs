@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    detectors::{Severity, Victim},
-    incidents::{Identity, Warning},
-    recording::PreviousBoot,
     sample::units::WallTime,
+    snapshot::{Identity, PreviousBoot, Victim, Warning},
+    wording::{kubernetes, percent},
 };
 
 /// The alert rule has the same, so that Alertmanager takes the two for one alert.
@@ -28,7 +27,7 @@ pub type Pairs = BTreeMap<String, String>;
 
 /// It rises whenever an alert begins or is resolved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub struct Edition(pub(super) u64);
+pub struct Revision(pub(super) u64);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Urgency {
@@ -39,7 +38,7 @@ pub enum Urgency {
 
 pub struct Batch {
     pub json: Vec<u8>,
-    pub edition: Edition,
+    pub revision: Revision,
     pub urgency: Urgency,
 }
 
@@ -47,7 +46,7 @@ pub struct Batch {
 struct Known {
     warning: Warning,
     cleared_at: Option<WallTime>,
-    resolved_in: Option<Edition>,
+    resolved_in: Option<Revision>,
 }
 
 /// Those that are raised, and those that have cleared but that a replica which missed
@@ -55,7 +54,7 @@ struct Known {
 #[derive(Clone, Default)]
 pub struct Alerts {
     known: BTreeMap<Identity, Known>,
-    pub edition: Edition,
+    pub revision: Revision,
     sampled_at: WallTime,
     knows_previous_boot: bool,
     node: String,
@@ -99,19 +98,19 @@ impl Alerts {
                 .or_insert(Known { cleared_at: Some(now), ..open(warning) });
         }
 
-        let raised = warnings.iter().filter(|warning| warning.finding.severity > Severity::Info);
+        let raised = warnings.iter().filter(|warning| warning.is_alarm());
         let mut raised: BTreeMap<_, _> =
             raised.map(|warning| (warning.identity(), open(warning))).collect();
         let is_firing =
             |identity| self.known.get(identity).is_some_and(|known| known.cleared_at.is_none());
         if !raised.keys().all(is_firing) {
-            self.edition.0 += 1;
+            self.revision.0 += 1;
         }
         self.known.retain(|identity, known| {
             let cleared_for = age(*known.cleared_at.get_or_insert(now));
             if cleared_for >= RESOLUTION_DELAY_SECONDS && known.resolved_in.is_none() {
-                self.edition.0 += 1;
-                known.resolved_in = Some(self.edition);
+                self.revision.0 += 1;
+                known.resolved_in = Some(self.revision);
             }
             cleared_for < LIFETIME_SECONDS && !raised.contains_key(identity)
         });
@@ -119,9 +118,9 @@ impl Alerts {
         self.sampled_at = now;
     }
 
-    /// For a replica that has taken the edition `taken`. It gets no resolution twice, since
+    /// For a replica that has taken the revision `taken`. It gets no resolution twice, since
     /// that would restart its group's timer and so delay the next page.
-    pub fn batch(&self, taken: Edition) -> Batch {
+    pub fn batch(&self, taken: Revision) -> Batch {
         let known = self.known.values();
         let due =
             known.filter(|known| known.cleared_at.is_none() || known.resolved_in > Some(taken));
@@ -136,27 +135,34 @@ impl Alerts {
             _ => Urgency::Firing,
         };
         let json = serde_json::to_vec(&alerts).expect("all keys are strings");
-        Batch { json, edition: self.edition, urgency }
+        Batch { json, revision: self.revision, urgency }
     }
 
     fn alert<'a>(&'a self, known: &'a Known) -> Alert<'a> {
-        let finding = &known.warning.finding;
-        let culprit = finding.culprit.as_ref().map_or("", |culprit| &culprit.cgroup);
+        let warning = &known.warning;
+        let culprit = warning.culprit_label().unwrap_or_default();
         let own =
-            ["ForeshockWarning", &self.node, finding.kind.name(), finding.severity.name(), culprit];
+            ["ForeshockWarning", &self.node, warning.kind.name(), warning.severity.name(), culprit];
         let external = self.given_labels.iter().map(|(key, value)| (&**key, &**value));
         let labels = external.chain(OWN_LABELS.into_iter().zip(own));
 
-        let contributors = finding
+        let contributors = warning
             .contributors
             .iter()
-            .map(|other| format!("{} ({:.0}%)", other.workload, other.share * 100.0));
+            .map(|other| format!("{} ({})", other.workload, percent(other.share)));
         let annotations = [
-            ("summary", finding.summary.clone()),
-            ("description", finding.advice.clone()),
-            ("owner", known.warning.culprit_spec.iter().map(ToString::to_string).collect()),
+            ("summary", warning.summary.raw().to_owned()),
+            ("description", warning.advice.raw().to_owned()),
+            (
+                "owner",
+                warning
+                    .culprit_spec
+                    .iter()
+                    .map(|it| kubernetes::spec(it).raw().to_owned())
+                    .collect(),
+            ),
             ("contributors", contributors.collect::<Vec<_>>().join(", ")),
-            ("victims", finding.victims.iter().map(victim).collect::<Vec<_>>().join(", ")),
+            ("victims", warning.victims.iter().map(victim).collect::<Vec<_>>().join(", ")),
         ];
         let given = self.given_annotations.iter().map(|(key, text)| (&**key, text.clone()));
         let ends_at = known.cleared_at.unwrap_or(WallTime(self.sampled_at.0 + LIFETIME_SECONDS));
@@ -170,11 +176,11 @@ impl Alerts {
     }
 }
 
-fn victim(Victim { workload, stalled, wait_site, oldest_wait }: &Victim) -> String {
-    match (oldest_wait, wait_site) {
+fn victim(Victim { workload, stalled, wait_site, oldest_wait_seconds, .. }: &Victim) -> String {
+    match (oldest_wait_seconds, wait_site) {
         (Some(_), Some(site)) => format!("{workload} ({stalled:.0} stuck in {site})"),
         (Some(_), None) => format!("{workload} ({stalled:.0} stuck)"),
-        (None, _) => format!("{workload} ({:.0}% stalled)", stalled * 100.0),
+        (None, _) => format!("{workload} ({} stalled)", percent(*stalled)),
     }
 }
 
@@ -185,38 +191,29 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{
-        detectors::{Contributor, Kind},
-        incidents::example,
-        sample::Workload,
-    };
+    use crate::{detectors::Severity, kinds::Kind, sample::Workload, snapshot::Contributor};
 
     fn alerts() -> Alerts {
         Alerts::new("n1", [("cluster".into(), "prod".into())].into(), Pairs::new())
     }
 
-    fn sent(alerts: &Alerts, taken: Edition) -> Vec<Value> {
+    fn sent(alerts: &Alerts, taken: Revision) -> Vec<Value> {
         serde_json::from_slice(&alerts.batch(taken).json).unwrap()
     }
 
     /// The minute in which each alert ends.
-    fn ends(alerts: &Alerts, taken: Edition) -> Vec<u64> {
+    fn ends(alerts: &Alerts, taken: Revision) -> Vec<u64> {
         let end = |alert: &Value| alert["endsAt"].as_str().unwrap()[14..16].parse().unwrap();
         sent(alerts, taken).iter().map(end).collect()
     }
 
     #[test]
     fn an_alert_tells_the_whole_story() {
-        let mut warning = example(Kind::MemoryThrash, Severity::Critical, "/a");
+        let mut warning = Warning::example(Kind::MemoryThrash, Severity::Critical, "/a");
         let workload = Arc::new(Workload::at_path("/b"));
-        warning.finding.culprit = None;
-        warning.finding.contributors.push(Contributor { workload: workload.clone(), share: 0.4 });
-        warning.finding.victims.push(Victim {
-            workload,
-            stalled: 0.9,
-            wait_site: None,
-            oldest_wait: None,
-        });
+        warning.culprit = None;
+        warning.contributors.push(Contributor { workload: workload.clone(), share: 0.4 });
+        warning.victims.push(Victim { workload, stalled: 0.9, ..Victim::default() });
         let mut alerts = alerts();
         alerts.update(&[warning], None, WallTime(60));
         let expected = json!({
@@ -225,17 +222,18 @@ mod tests {
             "startsAt": "1970-01-01T00:00:00Z",
             "endsAt": "1970-01-01T00:31:00Z",
         });
-        assert_eq!(sent(&alerts, Edition(0)), [expected]);
+        assert_eq!(sent(&alerts, Revision(0)), [expected]);
     }
 
     #[test]
     fn an_alert_is_resolved_once_a_little_after_its_severity_ends() {
         let mut alerts = alerts();
         let mut step = |minute: u64, severity: Option<Severity>| {
-            let warning = severity.map(|severity| example(Kind::MemoryThrash, severity, "/a"));
-            let taken = alerts.edition;
+            let warning =
+                severity.map(|severity| Warning::example(Kind::MemoryThrash, severity, "/a"));
+            let taken = alerts.revision;
             alerts.update(warning.as_slice(), None, WallTime(minute * 60));
-            (alerts.edition > taken, alerts.batch(taken).urgency, ends(&alerts, taken))
+            (alerts.revision > taken, alerts.batch(taken).urgency, ends(&alerts, taken))
         };
         use Urgency::*;
         assert_eq!(step(0, Some(Severity::Info)), (false, Idle, vec![]));
@@ -246,15 +244,15 @@ mod tests {
         assert_eq!(step(5, None), (false, Idle, vec![]));
         assert_eq!(step(6, None), (true, Firing, vec![5]));
         assert_eq!(step(33, None), (false, Idle, vec![]));
-        assert_eq!(ends(&alerts, Edition(0)), [5], "for a replica that was away, unless expired");
+        assert_eq!(ends(&alerts, Revision(0)), [5], "for a replica that was away, unless expired");
     }
 
     #[test]
     fn the_alert_under_which_the_node_died_is_resolved_when_it_is_back() {
-        let warning = example(Kind::MemoryThrash, Severity::Critical, "/a");
+        let warning = Warning::example(Kind::MemoryThrash, Severity::Critical, "/a");
         let (boot, mut alerts) = (PreviousBoot { warning, ended_at: WallTime(60) }, alerts());
         for (minute, expected) in [(5, vec![]), (6, vec![5]), (7, vec![])] {
-            let taken = alerts.edition;
+            let taken = alerts.revision;
             alerts.update(&[], Some(&boot), WallTime(minute * 60));
             assert_eq!(ends(&alerts, taken), expected);
         }

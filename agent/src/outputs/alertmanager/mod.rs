@@ -95,7 +95,8 @@ impl Target {
             let (alerts, replicas) = &mut *lock();
             let snapshot = latest.borrow().clone();
             alerts.update(&snapshot.warnings, snapshot.previous_boot(), snapshot.node.wall);
-            let (address, taken) = replicas.take_due(&addresses, alerts.edition, Instant::now())?;
+            let (address, taken) =
+                replicas.take_due(&addresses, alerts.revision, Instant::now())?;
             (address, alerts.batch(taken))
         };
         let outcome = self.post(address, &batch.json).inspect_err(|_| self.remote.refresh());

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 
-use super::alerts::{Batch, Edition, Urgency};
+use super::alerts::{Batch, Revision, Urgency};
 use crate::runtime::remote::Backoff;
 
 /// Alertmanager forgets its alerts when it restarts.
@@ -26,8 +26,8 @@ pub struct Replicas(BTreeMap<SocketAddr, Replica>);
 #[derive(Default)]
 struct Replica {
     due: Option<Instant>,
-    offered: Edition,
-    taken: Edition,
+    offered: Revision,
+    taken: Revision,
     is_busy: bool,
     backoff: Backoff,
     last: Option<Result<(), String>>,
@@ -35,13 +35,13 @@ struct Replica {
 
 impl Replicas {
     /// Those that answer go first, and then the one that has waited longest. Also returns
-    /// the edition that it has.
+    /// the revision that it has.
     pub fn take_due(
         &mut self,
         addresses: &[SocketAddr],
-        latest: Edition,
+        latest: Revision,
         now: Instant,
-    ) -> Option<(SocketAddr, Edition)> {
+    ) -> Option<(SocketAddr, Revision)> {
         self.0.retain(|address, _| addresses.contains(address));
         for &address in addresses {
             self.0.entry(address).or_default();
@@ -69,7 +69,7 @@ impl Replicas {
     ) -> Option<Result<()>> {
         let replica = self.0.get_mut(&address)?;
         if outcome.is_ok() {
-            (replica.backoff, replica.taken) = (Backoff::default(), batch.edition);
+            (replica.backoff, replica.taken) = (Backoff::default(), batch.revision);
         }
         let pause = match (&outcome, batch.urgency) {
             (Ok(()), Urgency::Idle) => REHEARSAL,
@@ -97,8 +97,8 @@ mod tests {
     fn news_reaches_one_replica_while_another_hangs_and_that_one_afterwards() {
         let all @ [hung, healthy] = [1, 2].map(|port| ([127, 0, 0, 1], port).into());
         let (mut replicas, now) = (Replicas::default(), Instant::now());
-        let (old, new) = (Edition(1), Edition(2));
-        let batch = |edition, urgency| Batch { json: Vec::new(), edition, urgency };
+        let (old, new) = (Revision(1), Revision(2));
+        let batch = |revision, urgency| Batch { json: Vec::new(), revision, urgency };
         let taken = [(); 3].map(|()| Some(replicas.take_due(&all, old, now)?.0));
         assert_eq!(taken, [Some(hung), Some(healthy), None]);
         assert!(replicas.settle(healthy, &batch(old, Urgency::Idle), Ok(()), now).unwrap().is_ok());

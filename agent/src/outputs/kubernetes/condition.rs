@@ -6,11 +6,14 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{message, pace::Pace, reason};
+use super::{
+    fields::{message, reason},
+    pace::Pace,
+};
 use crate::{
-    detectors::{Kind, Severity},
-    incidents::{Identity, Warning},
+    detectors::Severity,
     runtime::remote::Health,
+    snapshot::{Identity, Warning},
     sources::kubernetes::Api,
 };
 
@@ -49,10 +52,10 @@ impl Condition {
     }
 }
 
-/// Stuck tasks do not count: one dead file server must not get a fleet drained.
 fn cause(warnings: &[Warning]) -> Option<&Warning> {
-    warnings.iter().find(|Warning { finding, .. }| {
-        finding.severity == Severity::Critical && finding.kind != Kind::TasksStuck
+    warnings.iter().find(|warning| {
+        warning.severity == Severity::Critical
+            && warning.kind.known().is_some_and(|kind| kind.row().sets_node_condition)
     })
 }
 
@@ -61,7 +64,7 @@ fn write(api: &Api, cause: Option<&Warning>) -> Result<()> {
         Some(warning) => json!({
             "type": TYPE,
             "status": "True",
-            "reason": reason(warning.finding.kind),
+            "reason": reason(warning),
             "message": message(warning),
             "lastTransitionTime": warning.since,
             "lastHeartbeatTime": warning.since,
@@ -76,14 +79,14 @@ fn write(api: &Api, cause: Option<&Warning>) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::incidents::example;
+    use crate::kinds::Kind;
 
     #[test]
     fn only_a_critical_that_a_drain_can_cure_sets_it() {
         let warnings = [
-            example(Kind::TasksStuck, Severity::Critical, "/a"),
-            example(Kind::MemoryExhaustion, Severity::Warning, "/b"),
-            example(Kind::IoSaturation, Severity::Critical, "/c"),
+            Warning::example(Kind::TasksStuck, Severity::Critical, "/a"),
+            Warning::example(Kind::MemoryExhaustion, Severity::Warning, "/b"),
+            Warning::example(Kind::IoSaturation, Severity::Critical, "/c"),
         ];
         assert_eq!(cause(&warnings[..2]), None);
         assert_eq!(cause(&warnings), Some(&warnings[2]));

@@ -9,12 +9,14 @@ use std::{
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::{message, pace::Pace, reason};
+use super::{
+    fields::{message, reason},
+    pace::Pace,
+};
 use crate::{
-    detectors::Severity,
-    incidents::Warning,
     runtime::remote::Health,
     sample::units::WallTime,
+    snapshot::Warning,
     sources::kubernetes::{Api, Refusal},
 };
 
@@ -32,7 +34,7 @@ struct Event {
 
 pub struct Events {
     node: String,
-    told: Vec<Warning>,
+    reported: Vec<Warning>,
     waiting: VecDeque<Event>,
     pace: Pace,
 }
@@ -41,33 +43,30 @@ impl Events {
     pub fn new(node: &str) -> Self {
         Self {
             node: node.to_owned(),
-            told: Vec::new(),
+            reported: Vec::new(),
             waiting: VecDeque::new(),
             pace: Pace::new(Instant::now()),
         }
     }
 
     pub fn update(&mut self, warnings: &[Warning], now: WallTime) {
-        let raised = warnings.iter().filter(|warning| warning.finding.severity > Severity::Info);
+        let raised = warnings.iter().filter(|warning| warning.is_alarm());
         let raised: Vec<_> = raised.cloned().collect();
-        let told = std::mem::replace(&mut self.told, raised.clone());
+        let reported = std::mem::replace(&mut self.reported, raised.clone());
         for warning in &raised {
-            let before = told.iter().find(|told| told.identity() == warning.identity());
+            let before = reported.iter().find(|reported| reported.identity() == warning.identity());
             // The pod can become known later than the warning.
             let skipped = before.map_or(0, |before| self.subjects(before).count());
-            let (reason, text) = (reason(warning.finding.kind), message(warning));
+            let (reason, text) = (reason(warning), message(warning));
             for subject in self.subjects(warning).skip(skipped) {
                 self.add(subject, warning, ["Warning", &reason, &text], warning.since);
             }
         }
-        for warning in &told {
-            let finding = &warning.finding;
-            let goes_on = raised.iter().any(|Warning { finding: other, .. }| {
-                (other.kind, &other.culprit) == (finding.kind, &finding.culprit)
-            });
-            let culprit = finding.culprit.as_ref().map(|culprit| format!(" about {culprit}"));
+        for warning in &reported {
+            let goes_on = raised.iter().any(|other| other.is_same_incident(warning));
+            let culprit = warning.culprit.as_ref().map(|culprit| format!(" about {culprit}"));
             let text =
-                format!("The {} warning{} has cleared.", finding.kind, culprit.unwrap_or_default());
+                format!("The {} warning{} has cleared.", warning.kind, culprit.unwrap_or_default());
             for subject in self.subjects(warning).filter(|_| !goes_on) {
                 self.add(subject, warning, ["Normal", "WarningCleared", &text], now);
             }
@@ -108,7 +107,7 @@ impl Events {
     fn subjects(&self, warning: &Warning) -> impl Iterator<Item = Value> + use<> {
         // Like the kubelet's: `kubectl describe node` looks for the name as the UID.
         let node = json!({"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": self.node});
-        let culprit = warning.finding.culprit.as_ref().zip(warning.culprit_spec.as_ref());
+        let culprit = warning.culprit.as_ref().zip(warning.culprit_spec.as_ref());
         let pod = culprit.map(|(culprit, spec)| {
             json!({"apiVersion": "v1", "kind": "Pod", "namespace": culprit.namespace, "name": culprit.pod, "uid": spec.pod_uid})
         });
@@ -124,7 +123,9 @@ impl Events {
     ) {
         // The same Event gets the same name, so neither a retry nor a restart repeats it.
         let mut name = DefaultHasher::new();
-        format!("{subject} {:?} {reason} {at}", warning.identity()).hash(&mut name);
+        let identity = (self::reason(warning), warning.severity, warning.culprit_label());
+        format!("{subject} ({}, {:?}, {:?}) {reason} {at}", identity.0, identity.1, identity.2)
+            .hash(&mut name);
         let namespace = subject["namespace"].as_str().unwrap_or("default").to_owned();
         let object = json!({
             "metadata": {"name": format!("foreshock.{:016x}", name.finish())},
@@ -147,20 +148,20 @@ impl Events {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{detectors::Kind, incidents::example};
+    use crate::{detectors::Severity, kinds::Kind};
 
     #[test]
     fn each_change_is_told_once() {
         let mut events = Events::new("n1");
         let mut step = |severity, knows_pod: bool| {
-            let mut warning = example(Kind::MemoryThrash, severity, "/a");
+            let mut warning = Warning::example(Kind::MemoryThrash, severity, "/a");
             warning.culprit_spec = knows_pod.then(Box::default);
             events.update(&[warning], WallTime(0));
-            let told = events.waiting.drain(..).map(|Event { object, .. }| {
+            let reported = events.waiting.drain(..).map(|Event { object, .. }| {
                 format!("{} {}", object["involvedObject"]["kind"], object["reason"])
                     .replace('"', "")
             });
-            told.collect::<Vec<_>>().join(", ")
+            reported.collect::<Vec<_>>().join(", ")
         };
         assert_eq!(step(Severity::Info, false), "");
         assert_eq!(step(Severity::Warning, false), "Node MemoryThrash");

@@ -2,6 +2,7 @@
 
 mod condition;
 mod events;
+mod fields;
 mod pace;
 
 use std::{
@@ -15,8 +16,6 @@ use events::Events;
 
 use super::http::Latest;
 use crate::{
-    detectors::Kind,
-    incidents::Warning,
     runtime::{remote::Health, threads},
     sources::kubernetes::Api,
 };
@@ -24,7 +23,7 @@ use crate::{
 const POLL: Duration = Duration::from_millis(250);
 
 /// How long stopping waits for the condition to be cleared.
-const PATIENCE: Duration = Duration::from_secs(15);
+const CLEARING_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Reporter {
     /// Takes a channel that the thread closes when it is done.
@@ -58,16 +57,6 @@ impl Reporter {
     pub fn finish(self) {
         let (done, wait) = mpsc::channel();
         let _ = self.stop.send(done);
-        let _ = wait.recv_timeout(PATIENCE);
+        let _ = wait.recv_timeout(CLEARING_TIMEOUT);
     }
-}
-
-/// `memory_thrash` as `MemoryThrash`.
-fn reason(kind: Kind) -> String {
-    kind.name().split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
-}
-
-fn message(Warning { finding, culprit_spec, .. }: &Warning) -> String {
-    let spec = culprit_spec.as_ref().map(|spec| format!(" {spec}")).unwrap_or_default();
-    format!("{}: {}{spec} {}", finding.severity, finding.summary, finding.advice)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Families, single};
+use super::families::{Families, single};
 use crate::{
     sample::{Rejection, ResourceTotals},
     snapshot::ledger::Ledger,
@@ -43,7 +43,7 @@ pub fn encode(ledger: &Ledger, out: &mut Families) -> fmt::Result {
     let margins = margins.map(|(at, margin)| Some((vec![("at", at)], margin? as f64)));
     let help = "The headroom that would be left if the pods grew to their requests or limits.";
     out.gauges("kubernetes_memory_margin_bytes", help, margins.into_iter().flatten())?;
-    let verdict = ledger.verdict.map(|verdict| (vec![("verdict", verdict.name())], 1.0));
+    let verdict = ledger.verdict.map(|verdict| (vec![("verdict", verdict.into())], 1.0));
     out.gauges("kubernetes_verdict", "Whether the node could take more pods.", verdict)?;
 
     let cordon = ledger.cordon.as_ref().and_then(|cordon| {

@@ -3,14 +3,17 @@
 use std::{cmp::Reverse, collections::BTreeMap, ops::RangeInclusive, sync::Arc, time::Duration};
 
 use super::{
-    story::Story,
-    svg::{self, Colour, Line, Shade, Stage, Unit},
+    incident::IncidentView,
+    svg::{self, Axis, Colour, Line, Shade, Unit},
 };
 use crate::{
-    detectors::{Finding, Kind, Severity},
-    sample::{Workload, units::Bytes},
-    snapshot::{CAUSES, LEAST_GROWTH, Point},
-    views::printable,
+    kinds::{Family, Kind},
+    sample::{
+        Workload,
+        units::{Amount, Bytes},
+    },
+    snapshot::{CAUSES, Point, Warning},
+    wording::printable,
 };
 
 /// How many workloads have a line. Up to half of the places go to those that moved most.
@@ -26,21 +29,21 @@ pub struct Figure {
     pub drawings: Option<[String; 2]>,
 }
 
-pub fn figures(story: &Story) -> Vec<Figure> {
-    let points = within(story, story.span());
-    let forecast = |kind| forecast(story, points, kind);
+pub fn figures(view: &IncidentView) -> Vec<Figure> {
+    let points = within(view, view.span());
+    let forecast = |kind| forecast(view, points, kind);
     let (memory, pids) = (forecast(Kind::MemoryExhaustion), forecast(Kind::PidExhaustion));
     let stalls_at = memory.iter().chain(&pids).map(|(_, until)| *until).max();
-    let stage = Stage::new(points, stalls_at, story.harm().map(|mark| mark.at));
-    let figure = |title, explanation, unit, stage: &Stage, mut lines: Vec<Line>| {
+    let axis = Axis::new(points, stalls_at, view.harm().map(|mark| mark.at));
+    let figure = |title, explanation, unit, axis: &Axis, mut lines: Vec<Line>| {
         lines.retain(|line| !line.runs.is_empty());
-        let drawings = (!lines.is_empty()).then(|| svg::draw(stage, unit, &lines));
-        Figure { title, explanation, lines, shades: stage.shades(), drawings }
+        let drawings = (!lines.is_empty()).then(|| svg::draw(axis, unit, &lines));
+        Figure { title, explanation, lines, shades: axis.shades(), drawings }
     };
     let projection = |forecast: Option<(&Point, Duration)>,
                       value: &dyn Fn(&Point) -> Option<f64>| {
         let (from, until) = forecast?;
-        let name = format!("forecast made at {}", story.time(from.wall));
+        let name = format!("forecast made at {}", view.time(from.wall));
         let runs = vec![vec![(from.at, value(from)?), (until, 0.0)]];
         Some(Line { name, colour: Colour::ALARM, is_dashed: true, runs })
     };
@@ -53,73 +56,75 @@ pub fn figures(story: &Story) -> Vec<Figure> {
     ];
     lines.extend(projection(memory, &headroom));
     let explanation = "Memory that can still be taken before workloads stall.";
-    let mut figures = vec![figure("Headroom", explanation, Unit::Bytes, &stage, lines)];
+    let mut figures = vec![figure("Headroom", explanation, Unit::Bytes, &axis, lines)];
 
-    if findings(story).any(|finding| finding.kind == Kind::PidExhaustion) {
-        let free =
-            |point: &Point| point.tasks.and_then(|it| Some((it.limit? - it.threads).0 as f64));
+    if warnings(view).any(|warning| warning.kind.known() == Some(Kind::PidExhaustion)) {
+        let free = |point: &Point| point.free_pids.map(Amount::as_f64);
         let lines = [line("free process IDs", Colour::nth(0), points, free)];
         let lines = lines.into_iter().chain(projection(pids, &free)).collect();
         let explanation = "Each thread takes one. Near zero, nothing can start.";
-        figures.insert(0, figure("Process IDs", explanation, Unit::Count, &stage, lines));
+        figures.insert(0, figure("Process IDs", explanation, Unit::Count, &axis, lines));
     }
     let explanation = "What the largest and the fastest-changing hold, without their cache.";
     figures.push(figure(
         "Memory by workload",
         explanation,
         Unit::Bytes,
-        &stage,
-        workloads(story, points),
+        &axis,
+        workloads(view, points),
     ));
     let explanation = "How many threads were stalled, on average. The causes overlap.";
-    let stalls = figure("Stall time by cause", explanation, Unit::Count, &stage, stalls(points));
+    let stalls = figure("Stall time by cause", explanation, Unit::Count, &axis, stalls(points));
     // The chart that shows the trouble comes first.
-    let is_no_shortage =
-        |kind: Kind| kind != Kind::PidExhaustion && !kind.is_akin_to(Kind::MemoryThrash);
-    let leads = findings(story).any(|it| it.severity > Severity::Info && is_no_shortage(it.kind));
+    let is_no_shortage = |kind: Kind| !matches!(kind.family(), Family::Memory | Family::Pids);
+    let leads =
+        warnings(view).any(|it| it.is_alarm() && it.kind.known().is_some_and(is_no_shortage));
     figures.insert(if leads { 0 } else { figures.len() }, stalls);
 
-    let all = &story.chronicle.points;
+    let all = &view.timeline.points;
     let length = |points: &[Arc<Point>]| Some(points.last()?.at - points.first()?.at);
     if length(all) > length(points).map(|length| length * 2) {
-        let (stage, lines) =
-            (Stage::new(all, None, None), vec![line("headroom", Colour::nth(0), all, headroom)]);
+        let (axis, lines) =
+            (Axis::new(all, None, None), vec![line("headroom", Colour::nth(0), all, headroom)]);
         figures.push(figure(
             "The longer view",
             "Headroom since the first sample.",
             Unit::Bytes,
-            &stage,
+            &axis,
             lines,
         ));
     }
     figures
 }
 
-fn within<'a>(story: &Story<'a>, span: RangeInclusive<Duration>) -> &'a [Arc<Point>] {
-    let points = &story.chronicle.points;
+fn within<'a>(view: &IncidentView<'a>, span: RangeInclusive<Duration>) -> &'a [Arc<Point>] {
+    let points = &view.timeline.points;
     let start = points.partition_point(|point| point.at <= *span.start()).saturating_sub(1);
     &points[start..points.partition_point(|point| point.at <= *span.end()).max(start)]
 }
 
-fn findings<'a>(story: &Story<'a>) -> impl Iterator<Item = &'a Finding> {
-    story.subject.into_iter().chain(story.incident.iter().filter_map(|mark| mark.finding()))
+fn warnings<'a>(view: &IncidentView<'a>) -> impl Iterator<Item = &'a Warning> {
+    view.subject.into_iter().chain(view.incident.iter().filter_map(|mark| mark.warning()))
 }
 
 /// Where a forecast starts, and when it expects the stall: the one that stands now, or
 /// else the first that anybody was told.
 fn forecast<'a>(
-    story: &Story,
+    view: &IncidentView,
     points: &'a [Arc<Point>],
     kind: Kind,
 ) -> Option<(&'a Point, Duration)> {
-    let left = |finding: &Finding| {
-        finding.time_to_stall.filter(|left| finding.kind == kind && left.as_secs() > 0)
+    let left = |warning: &Warning| {
+        warning
+            .time_to_stall()
+            .filter(|left| warning.kind.known() == Some(kind) && left.as_secs() > 0)
     };
     let standing =
-        story.subject.filter(|_| story.is_live).and_then(left).map(|left| (story.end, left));
-    let told = story.incident.iter().find_map(|mark| {
-        Some((mark.at, left(mark.finding().filter(|it| it.severity > Severity::Info)?)?))
-    });
+        view.subject.filter(|_| view.is_live).and_then(left).map(|left| (view.end, left));
+    let told = view
+        .incident
+        .iter()
+        .find_map(|mark| Some((mark.at, left(mark.warning().filter(|it| it.is_alarm())?)?)));
     let (at, left) = standing.or(told)?;
     let from = points.iter().min_by_key(|point| point.at.abs_diff(at))?;
     Some((from, at.saturating_add(left)))
@@ -147,21 +152,20 @@ fn line(
     Line { name: printable(name), colour, is_dashed: false, runs }
 }
 
-fn workloads(story: &Story, points: &[Arc<Point>]) -> Vec<Line> {
+fn workloads(view: &IncidentView, points: &[Arc<Point>]) -> Vec<Line> {
     let mut extremes = BTreeMap::<&str, (&Workload, Bytes, Bytes)>::new();
     for (workload, held) in points.iter().flat_map(|point| &point.held) {
         let (_, low, high) = extremes.entry(&workload.cgroup).or_insert((workload, *held, *held));
         (*low, *high) = (*held.min(low), *held.max(high));
     }
     let is_culprit = |workload: &Workload| {
-        findings(story)
-            .any(|it| it.severity > Severity::Info && it.culprit.as_deref() == Some(workload))
+        warnings(view).any(|it| it.is_alarm() && it.culprit.as_deref() == Some(workload))
     };
     let mut ranked: Vec<_> =
         extremes.into_values().filter(|(.., high)| *high > Bytes::ZERO).collect();
     ranked.sort_by_key(|&(workload, low, high)| Reverse((is_culprit(workload), high - low)));
     let has_moved = |&&(workload, low, high): &&(&Workload, Bytes, Bytes)| {
-        is_culprit(workload) || high - low >= LEAST_GROWTH
+        is_culprit(workload) || high - low >= Bytes::NOISE
     };
     let movers = ranked.iter().take(WORKLOADS / 2).take_while(has_moved).count();
     ranked[movers..].sort_by_key(|&(.., high)| Reverse(high));

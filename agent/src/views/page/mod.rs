@@ -1,32 +1,37 @@
 //! The page of `/` and of `foreshock report`. It is one file, and has no script.
 
 mod charts;
-mod story;
+mod incident;
 mod svg;
 
 use std::time::Duration;
 
 use askama::Template;
 use charts::Figure;
-use story::{Moment, Story};
+use incident::{IncidentView, TimelineRow};
 
 use super::{
-    Status, Verdict,
     facts::{self, Fact},
-    printable,
-    status::{Usage, Warning},
+    names::shown,
     table::{self, Column},
-    verdict::percent,
+    verdict::Verdict,
 };
-use crate::snapshot::{Chronicle, Snapshot, status::Listing};
+use crate::{
+    sample::Workload,
+    snapshot::{
+        Snapshot, Status, Timeline, Warning,
+        status::{Listing, Usage},
+    },
+    wording::{kubernetes::amount, percent, printable},
+};
 
 const WORKLOADS_LISTED: usize = 15;
 
-pub enum Occasion<'a> {
+pub enum Mode<'a> {
     /// The snapshot is the last one, and is this old.
     Live { age: Duration },
     /// The snapshot is the worst moment of a recording.
-    Report { whole: &'a Chronicle, skipped: &'a [String] },
+    Report { whole: &'a Timeline, skipped: &'a [String] },
 }
 
 #[derive(Template)]
@@ -40,22 +45,22 @@ struct Page<'a> {
     /// For a report: how much warning there was, and how it ended.
     outcome: Vec<Fact>,
     facts: Vec<Fact>,
-    moments: Vec<Moment>,
-    moments_left_out: usize,
+    rows: Vec<TimelineRow>,
+    rows_left_out: usize,
     figures: Vec<Figure>,
     workloads: Vec<&'a Usage>,
     /// The sources that are down, and the parts of a recording that were skipped.
     missing: Vec<String>,
 }
 
-pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> anyhow::Result<String> {
-    let (age, chronicle, skipped) = match *occasion {
-        Occasion::Live { age } => (age, &snapshot.chronicle, &[][..]),
-        Occasion::Report { whole, skipped } => (Duration::ZERO, whole, skipped),
+pub fn render(snapshot: &Snapshot, mode: &Mode) -> anyhow::Result<String> {
+    let (age, timeline, skipped) = match *mode {
+        Mode::Live { age } => (age, &snapshot.timeline, &[][..]),
+        Mode::Report { whole, skipped } => (Duration::ZERO, whole, skipped),
     };
-    let is_live = matches!(occasion, Occasion::Live { .. });
-    let status = &Status::of(snapshot, age, Listing::Notable)?;
-    let story = Story::new(snapshot, chronicle, is_live);
+    let is_live = matches!(mode, Mode::Live { .. });
+    let status = &Status::of(snapshot, age, Listing::Notable);
+    let view = IncidentView::new(snapshot, timeline, is_live);
     let facts = facts::caveats(status).chain(facts::other_warnings(status, usize::MAX));
     let down = status
         .sources
@@ -65,12 +70,12 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> anyhow::Result<String
         is_live,
         status,
         verdict: Verdict::of(status),
-        period: story.period(),
-        outcome: story.outcome(),
+        period: view.period(),
+        outcome: view.outcome(),
         facts: facts.chain([facts::headroom(status)]).collect(),
-        moments: story.moments(),
-        moments_left_out: chronicle.marks.left_out,
-        figures: charts::figures(&story),
+        rows: view.rows(),
+        rows_left_out: timeline.marks.left_out,
+        figures: charts::figures(&view),
         workloads: table::by_trouble(status).into_iter().take(WORKLOADS_LISTED).collect(),
         missing: down.chain(skipped.iter().cloned()).collect(),
     };
@@ -78,7 +83,7 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> anyhow::Result<String
 }
 
 impl Page<'_> {
-    /// Looking back, the story's outcome says more than the time that was left.
+    /// Looking back, the outcome says more than the time that was left.
     fn answers(&self, warning: &Warning) -> impl Iterator<Item = Fact> {
         let answers = facts::answers(self.status, warning).into_iter();
         answers.filter(|fact| self.is_live || fact.label != facts::TIME_LEFT)
@@ -91,13 +96,13 @@ impl Page<'_> {
     /// For each resource: its name, then what is allocatable, requested, allowed and used.
     fn resources(&self) -> impl Iterator<Item = (String, [String; 4])> {
         self.status.kubernetes.iter().flat_map(|it| &it.resources).map(|line| {
-            let shown = |value: Option<f64>, absent: &str| {
-                value.map_or(absent.to_owned(), |it| line.show(it))
+            let or = |value: Option<f64>, absent: &str| {
+                value.map_or(absent.to_owned(), |it| amount(line, it))
             };
-            let (limits, used) = (shown(line.limits, "none"), shown(line.used, table::UNKNOWN));
+            let (limits, used) = (or(line.limits, "none"), or(line.used, table::UNKNOWN));
             (
                 printable(&line.resource),
-                [line.show(line.allocatable), line.show(line.requests), limits, used],
+                [amount(line, line.allocatable), amount(line, line.requests), limits, used],
             )
         })
     }
@@ -108,6 +113,10 @@ impl Page<'_> {
 
     fn legend(&self) -> &'static str {
         table::LEGEND
+    }
+
+    fn name(&self, workload: &Workload) -> String {
+        shown(workload)
     }
 
     fn share(&self, share: &f64) -> String {
@@ -140,7 +149,7 @@ mod tests {
         let sample = Sample { node: Some(markup()), kubernetes, ..Sample::default() };
         let snapshot = Snapshots::new(0).take(sample, &Engine::default(), &[], None);
 
-        let page = render(&snapshot, &Occasion::Live { age: Duration::ZERO }).unwrap();
+        let page = render(&snapshot, &Mode::Live { age: Duration::ZERO }).unwrap();
         assert!(page.contains("<title>UNKNOWN &#60;i&#62;\\n") && !page.contains("<i>"), "{page}");
         assert!(page.contains("cordoned by &#60;i&#62;\\n"), "{page}");
         assert!(page.contains("<td>4</td><td>1.5</td><td>none</td><td>n/a</td>"), "{page}");

@@ -66,7 +66,7 @@ pub enum Unit {
 }
 
 /// The time axis, and what lies behind the lines.
-pub struct Stage<'a> {
+pub struct Axis<'a> {
     points: &'a [Arc<Point>],
     span: Range<i64>,
     harm: Option<Duration>,
@@ -76,7 +76,7 @@ fn millis(at: Duration) -> i64 {
     at.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Axis<'a> {
     /// It reaches on to a forecast stall, by at most as far as it reaches back.
     pub fn new(
         points: &'a [Arc<Point>],
@@ -139,10 +139,10 @@ impl<'a> Stage<'a> {
     }
 }
 
-pub fn draw(stage: &Stage, unit: Unit, lines: &[Line]) -> [String; 2] {
+pub fn draw(axis: &Axis, unit: Unit, lines: &[Line]) -> [String; 2] {
     SIZES.map(|size| {
         let mut svg = String::new();
-        plot(SVGBackend::with_string(&mut svg, size), stage, unit, lines)
+        plot(SVGBackend::with_string(&mut svg, size), axis, unit, lines)
             .expect("a string takes any drawing");
         svg
     })
@@ -163,7 +163,7 @@ fn value_step(unit: Unit, highest: f64) -> f64 {
 
 fn plot(
     backend: SVGBackend,
-    stage: &Stage,
+    axis: &Axis,
     unit: Unit,
     lines: &[Line],
 ) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
@@ -174,7 +174,7 @@ fn plot(
     let step = value_step(unit, highest);
     let top = ((highest / step * 1.06 * STEP as f64) as i64).max(2 * STEP);
     let (width, _) = backend.get_size();
-    let (ticks, tick_seconds) = stage.ticks(if width > 500 { 9 } else { 4 });
+    let (ticks, tick_seconds) = axis.ticks(if width > 500 { 9 } else { 4 });
 
     let area = backend.into_drawing_area();
     let mut chart = ChartBuilder::on(&area)
@@ -183,7 +183,7 @@ fn plot(
         .x_label_area_size(24)
         .y_label_area_size(60)
         .build_cartesian_2d(
-            stage.span.clone().with_key_points(ticks),
+            axis.span.clone().with_key_points(ticks),
             (0..top).with_key_points((0..=top).step_by(STEP as usize).collect()),
         )?;
     let font = ("sans-serif", 14).into_font().color(&INK);
@@ -194,7 +194,7 @@ fn plot(
         .light_line_style(TRANSPARENT)
         .axis_style(GRID)
         .label_style(font.clone())
-        .x_label_formatter(&|&at| match (stage.wall(at), tick_seconds) {
+        .x_label_formatter(&|&at| match (axis.wall(at), tick_seconds) {
             (wall, ..60) => wall.clock(),
             (wall, ..86_400) => wall.clock()[..5].to_owned(),
             (wall, _) => wall.date()[5..].to_owned(),
@@ -208,8 +208,8 @@ fn plot(
     let band = |(span, (_, colour)): (Range<i64>, Shade)| {
         Rectangle::new([(span.start, 0), (span.end, top)], colour.0.mix(0.18).filled())
     };
-    chart.draw_series(stage.bands().into_iter().map(band))?;
-    if let Some(at) = stage.harm.map(millis).filter(|at| stage.span.contains(at)) {
+    chart.draw_series(axis.bands().into_iter().map(band))?;
+    if let Some(at) = axis.harm.map(millis).filter(|at| axis.span.contains(at)) {
         chart.draw_series([PathElement::new([(at, 0), (at, top)], INK)])?;
         let label =
             Text::new("first harm", (0, -2), font.pos(Pos::new(HPos::Center, VPos::Bottom)));
@@ -228,12 +228,9 @@ fn plot(
                 [only] => chart.draw_series([Circle::new(*only, 1, style.filled())])?,
                 [from, to] if line.is_dashed => {
                     // A distant stall lies beyond the edge.
-                    let shown =
-                        ((stage.span.end - from.0) as f64 / (to.0 - from.0) as f64).min(1.0);
-                    *to = (
-                        to.0.min(stage.span.end),
-                        from.1 + ((to.1 - from.1) as f64 * shown) as i64,
-                    );
+                    let shown = ((axis.span.end - from.0) as f64 / (to.0 - from.0) as f64).min(1.0);
+                    *to =
+                        (to.0.min(axis.span.end), from.1 + ((to.1 - from.1) as f64 * shown) as i64);
                     chart.draw_series(DashedLineSeries::new(run, 6, 4, style))?
                 }
                 _ => chart.draw_series(LineSeries::new(run, style))?,

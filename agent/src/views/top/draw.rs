@@ -4,19 +4,25 @@ use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
     style::{Color, Style, Stylize},
-    text::{Line, Span},
+    text::Line,
     widgets::{Block, Borders, Cell, Clear, Padding, Paragraph, Row, Sparkline, Table, Wrap},
 };
 
-use super::{Order, Top, opened};
-use crate::views::{
-    State, Status, Verdict,
-    facts::{self, Fact},
-    printable, shorten,
-    status::Usage,
-    table::{Column, LEGEND},
-    text::{LABEL_WIDTH, wrap},
-    verdict::{Role, roughly},
+use super::{
+    details,
+    lines::labelled,
+    state::{Order, Top},
+};
+use crate::{
+    snapshot::{Status, status::Usage},
+    views::{
+        facts,
+        names::{shorten, shown},
+        table::{Column, LEGEND},
+        text::LABEL_WIDTH,
+        verdict::{Role, State, Verdict, roughly},
+    },
+    wording::printable,
 };
 
 /// How far back the line of the headroom reaches.
@@ -56,7 +62,7 @@ impl Top {
         let details = rows
             .get(cursor)
             .filter(|_| self.is_open)
-            .map(|usage| opened::lines(usage, area.width.into()));
+            .map(|usage| details::lines(usage, area.width.into()));
         let details_height = details.as_ref().map_or(0, |lines| lines.len() as u16 + 1);
         let head = head(scene, area.width.into());
         let head_height = (head.len() as u16)
@@ -75,7 +81,7 @@ impl Top {
         headroom(frame, scene.status, headroom_area);
         self.table(frame, scene.status, &rows, table_area);
         if let Some((lines, usage)) = details.zip(rows.get(cursor)) {
-            let title = Line::from(format!("── {} ", usage.name.shown)).bold();
+            let title = Line::from(format!("── {} ", shown(&usage.workload))).bold();
             let block = Block::new().borders(Borders::TOP).title(title);
             frame.render_widget(Paragraph::new(lines).block(block), details_area);
         }
@@ -103,7 +109,7 @@ impl Top {
         let row = |usage: &&Usage| {
             let role = status.role(usage);
             let tag = role.map(|role| format!(" {}", role.name())).unwrap_or_default();
-            let name = shorten(&usage.name.shown, name_width - tag.len());
+            let name = shorten(&shown(&usage.workload), name_width - tag.len());
             let colour = match role {
                 Some(Role::Culprit | Role::Contributor) => Color::Red,
                 Some(Role::Victim) => Color::Yellow,
@@ -211,19 +217,10 @@ fn head(scene: &Scene, width: usize) -> Vec<Line<'static>> {
         .collect()
 }
 
-pub fn labelled(Fact { label, lines }: Fact, width: usize) -> impl Iterator<Item = Line<'static>> {
-    let lines =
-        lines.into_iter().flat_map(move |line| wrap(&line, width.saturating_sub(LABEL_WIDTH)));
-    lines.enumerate().map(move |(index, line)| {
-        let label = if index == 0 { label } else { "" };
-        Line::from(vec![format!("{label:LABEL_WIDTH$}").bold(), Span::from(line)])
-    })
-}
-
 fn headroom(frame: &mut Frame, status: &Status, area: Rect) {
     let [words_area, trend_area] = area.layout(&Layout::vertical([Constraint::Length(1); 2]));
     frame.render_widget(labelled(facts::headroom(status), usize::MAX).next(), words_area);
-    let history = &status.headroom_history;
+    let history = status.headroom_history.as_deref().unwrap_or_default();
     let Some(reach) =
         history.first().map(|(ago, _)| TREND_SECONDS.min(*ago)).filter(|ago| *ago > 0)
     else {

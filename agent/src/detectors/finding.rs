@@ -1,0 +1,142 @@
+//! What a detector reports: facts about one pool or disk, as of one sample.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumCount, IntoStaticStr, VariantArray};
+
+use super::{blame::Blame, victims::Victim};
+use crate::{
+    kinds::Kind,
+    pools::Scope,
+    sample::units::{ByteRate, Bytes, Quantity, Threads},
+};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumCount,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub blame: Blame,
+    /// The node's daemons first, then the worst hit. The culprit is never among them.
+    pub victims: Vec<Victim>,
+    pub facts: Facts,
+}
+
+/// The figures of each mechanism.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Facts {
+    /// A pool is being used up.
+    Trend(Trend),
+    /// A pool is all but used up, and the kernel refuses requests for it.
+    Exhausted { scope: Scope, capacity: Quantity, headroom: Quantity, took: Quantity },
+    /// Workloads stall because a pool of memory is short. `took` is what the culprit, or else
+    /// all who grew, took lately.
+    Thrash { scope: Scope, stalled: usize, paging_in: ByteRate, took: Option<Bytes> },
+    /// One workload stalls at its own memory limit.
+    LimitThrash { paging_in: ByteRate },
+    /// `delayed` counts the victims, of which only some are listed.
+    SlowDisk { disk: String, latency: Duration, delayed: usize, cause: DiskCause },
+    /// `oldest` is the longest wait that counts as a hang.
+    Stuck { threads: Threads, oldest: Victim, cause: WaitCause },
+    /// A daemon waits for a CPU for the share `waiting` of its time.
+    Starved { daemon: String, waiting: f64, busy_cpus: f64 },
+    /// The hypervisor takes this share of the CPU time.
+    Steal { share: f64 },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trend {
+    pub scope: Scope,
+    pub total: Growth,
+    /// The culprit's part of `total`.
+    pub culprit: Option<Growth>,
+    /// How many of the growers are new workloads, if it is mostly their arrival that fills the pool.
+    pub arrivals: Option<usize>,
+    pub headroom: Quantity,
+    /// The headroom if all that is untested proves spare, where that is much more.
+    pub best_case: Option<Quantity>,
+    /// `None` if the growers' own limits will stop them in time.
+    pub time_to_stall: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Growth {
+    pub grown: Quantity,
+    /// An amount, and the symbol of the unit of time in which it is added.
+    pub rate: (Quantity, &'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DiskCause {
+    /// Dirty pages fill the queue, and need `drain` to be written.
+    Backlog { dirty: Bytes, drain: Duration },
+    /// The suspects thrash at their own memory limits.
+    LimitThrash,
+    /// The suspects' own requests fill the queue.
+    Requests,
+    /// The disk is slow although its queue is short.
+    Device,
+}
+
+/// What the kernel function that a thread waits in says of the cause.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WaitCause {
+    /// A network filesystem's server, or a FUSE daemon.
+    Server,
+    FrozenFilesystem,
+    Unknown,
+}
+
+impl Finding {
+    /// Leaves the culprit out of `victims`, and lists only so many.
+    pub fn new(
+        kind: Kind,
+        severity: Severity,
+        blame: Blame,
+        mut victims: Vec<Victim>,
+        facts: Facts,
+    ) -> Self {
+        victims.retain(|victim| blame.culprit().is_none_or(|it| it.workload != victim.workload));
+        victims.sort_by_key(|victim| victim.daemon.is_none());
+        victims.truncate(super::blame::LISTED);
+        Self { kind, severity, blame, victims, facts }
+    }
+
+    /// Zero if the stall is here, and `None` if none is forecast.
+    pub fn time_to_stall(&self) -> Option<Duration> {
+        match &self.facts {
+            Facts::Trend(trend) => trend.time_to_stall,
+            Facts::LimitThrash { .. } | Facts::Stuck { .. } => None,
+            _ => Some(Duration::ZERO),
+        }
+    }
+}

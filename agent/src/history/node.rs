@@ -1,0 +1,186 @@
+//! What is remembered of the node, and of its tree of cgroups.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    cgroup::{CgroupHistory, Totals},
+    disk::DiskHistory,
+    rates::{Horizon, Rate, Weights},
+    series::Series,
+};
+use crate::sample::{
+    Counter, Disk, Memory, Paging, Sample, Tasks,
+    units::{Amount, Bytes, Threads, Uptime},
+};
+
+/// Deeper cgroups count as siblings, so that the work stays linear in their number.
+const DEEPEST: usize = 64;
+
+/// A cgroup gets a series of its threads once it has this share of the node's limit. It bounds
+/// the number of such series at 200.
+const NOTABLE_THREADS: f64 = 0.005;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    /// The time of the last sample. `memory`, `paging`, `tasks` and `busy_cpus` are as of then.
+    pub at: Uptime,
+    pub memory: Option<Memory>,
+    pub paging: Paging,
+    pub tasks: Option<Tasks>,
+    pub busy_cpus: Option<f32>,
+    /// Bytes a second that the node reclaims because it is short.
+    pub reclaim: Rate,
+    /// Bytes a second that come back as refaults or from swap.
+    pub paging_in: Rate,
+    /// The share of CPU time that the hypervisor takes.
+    pub steal: Rate,
+    pub threads: Option<Series<Threads>>,
+    /// Depth first, starting with the root.
+    pub cgroups: Vec<CgroupHistory>,
+    pub disks: Vec<DiskHistory>,
+}
+
+impl History {
+    pub fn record(&mut self, sample: &Sample) {
+        let is_first = self.cgroups.is_empty();
+        let elapsed = if is_first { Duration::ZERO } else { sample.at.since(self.at) };
+        let weights = Weights::after(elapsed);
+        let gain = |total: fn(&Paging) -> Option<Bytes>| {
+            let totals = total(&sample.paging).zip(total(&self.paging));
+            totals.map_or(Bytes::ZERO, |(now, before)| now - before)
+        };
+        let reclaimed = gain(|paging| paging.reclaimed);
+        let paged_in = gain(|paging| paging.refaulted) + gain(|paging| paging.swapped_in);
+        self.reclaim.record(reclaimed.as_f64(), weights);
+        self.paging_in.record(paged_in.as_f64(), weights);
+        self.steal.record(f64::from(sample.steal.unwrap_or(0.0)) * elapsed.as_secs_f64(), weights);
+        (self.at, self.memory, self.paging) = (sample.at, sample.memory, sample.paging);
+        (self.tasks, self.busy_cpus) = (sample.tasks, sample.busy_cpus);
+
+        self.record_disks(&sample.disks, weights);
+        self.align(sample);
+        self.record_threads(sample);
+        for (history, cgroup) in self.cgroups.iter_mut().zip(&sample.cgroups) {
+            history.record_counters(cgroup, sample.at, weights);
+        }
+        self.record_memory(paged_in);
+    }
+
+    /// A cgroup and all beneath it, each with its index.
+    pub fn subtree(&self, index: usize) -> impl Iterator<Item = (usize, &CgroupHistory)> {
+        (index..).zip(&self.cgroups[index..self.cgroups[index].end])
+    }
+
+    /// A cgroup, then its parent, and so on up to the root, each with its index.
+    pub fn ancestors(&self, index: usize) -> impl Iterator<Item = (usize, &CgroupHistory)> {
+        std::iter::successors(Some(index), |&index| self.cgroups[index].parent)
+            .map(|index| (index, &self.cgroups[index]))
+    }
+
+    /// The tightest memory limit on a cgroup that binds its workload alone.
+    pub fn private_limit(&self, index: usize) -> Option<Bytes> {
+        self.ancestors(index).filter_map(|(_, cgroup)| cgroup.private_limit()).min()
+    }
+
+    pub fn is_at_private_limit(&self, index: usize) -> bool {
+        self.ancestors(index).any(|(_, cgroup)| !cgroup.is_shared() && cgroup.last.is_at_limit())
+    }
+
+    fn record_disks(&mut self, disks: &[Disk], weights: Weights) {
+        if !self.disks.iter().map(|it| &it.last.name).eq(disks.iter().map(|it| &it.name)) {
+            let mut known: FxHashMap<_, _> =
+                self.disks.drain(..).map(|it| (it.last.name.clone(), it)).collect();
+            let new = |disk: &Disk| DiskHistory { last: disk.clone(), ..DiskHistory::default() };
+            self.disks =
+                disks.iter().map(|it| known.remove(&it.name).unwrap_or_else(|| new(it))).collect();
+        }
+        self.disks.iter_mut().zip(disks).for_each(|(history, disk)| history.record(disk, weights));
+    }
+
+    /// Gives each of the sample's cgroups its history, and drops those of removed cgroups.
+    fn align(&mut self, sample: &Sample) {
+        // After a checkpoint, the cgroups do not know their parents and subtrees yet.
+        let is_linked = self.cgroups.first().is_some_and(|root| root.end == sample.cgroups.len());
+        let ids = self.cgroups.iter().map(|it| it.last.info.id);
+        if is_linked && ids.eq(sample.cgroups.iter().map(|it| it.info.id)) {
+            return;
+        }
+        let known = std::mem::take(&mut self.cgroups).into_iter();
+        let mut known: FxHashMap<_, _> = known.map(|it| (it.last.info.id, it)).collect();
+        self.cgroups.reserve_exact(sample.cgroups.len());
+        let mut ancestors: Vec<usize> = Vec::new();
+        for (index, cgroup) in sample.cgroups.iter().enumerate() {
+            let new = || CgroupHistory { first_seen: sample.at, ..CgroupHistory::default() };
+            let history = known.remove(&cgroup.info.id).unwrap_or_else(new);
+            ancestors.truncate(usize::from(cgroup.info.depth).clamp(1, DEEPEST));
+            self.cgroups.push(CgroupHistory { parent: ancestors.last().copied(), ..history });
+            ancestors.push(index);
+            ancestors.iter().for_each(|&ancestor| self.cgroups[ancestor].end = index + 1);
+        }
+    }
+
+    /// The root gets every thread that is in no other series, so that they add up to the node's.
+    fn record_threads(&mut self, sample: &Sample) {
+        let Some(Tasks { threads, limit }) = sample.tasks else { return };
+        record(&mut self.threads, sample.at, threads);
+        let Some(((root, rest), limit)) = self.cgroups.split_first_mut().zip(limit) else { return };
+        let counts = rest.iter_mut().zip(&sample.cgroups[1..]).map(|(history, cgroup)| {
+            history.record_threads(cgroup, limit * NOTABLE_THREADS, sample.at)
+        });
+        record(&mut root.threads, sample.at, threads - counts.sum());
+    }
+
+    fn record_memory(&mut self, node_paged_in: Bytes) {
+        let mut is_reclaimed = vec![self.reclaim.over(Horizon::Now) > 0.0; self.cgroups.len()];
+        for (index, cgroup) in self.cgroups.iter_mut().enumerate() {
+            is_reclaimed[index] |=
+                cgroup.last.is_at_limit() || cgroup.parent.is_some_and(|it| is_reclaimed[it]);
+            cgroup.subtree = Totals::default();
+        }
+
+        // Children come after their parents, so this order has their sums ready.
+        let mut top_level_usage = Bytes::ZERO;
+        for index in (0..self.cgroups.len()).rev() {
+            let cgroup = &mut self.cgroups[index];
+            // The root has no figures of its own. It holds what no other cgroup is charged for.
+            let own = match cgroup.parent {
+                Some(_) => cgroup.last.detail.map(|detail| detail.own),
+                None => self.memory.map(|memory| {
+                    let usage = memory.total - memory.free - top_level_usage;
+                    memory.breakdown.outside(cgroup.subtree.memory, usage)
+                }),
+            };
+            if let Some(own) = own {
+                let refaulted = cgroup.gained.get(Counter::RefaultedBytes);
+                let refaulted = refaulted.map_or(node_paged_in, Bytes);
+                cgroup.record_memory(own, self.at, refaulted, is_reclaimed[index]);
+            }
+            cgroup.subtree.add(cgroup.own_totals());
+
+            let Some(parent) = cgroup.parent else {
+                let held = self.memory.map(|memory| memory.breakdown.held());
+                held.inspect(|&held| record(&mut cgroup.subtree_held, self.at, held));
+                continue;
+            };
+            let totals = cgroup.subtree;
+            if cgroup.is_shared() {
+                let series = cgroup.subtree_held.iter_mut();
+                series
+                    .filter(|_| totals.newly_read.0 > 0)
+                    .for_each(|it| it.shift(totals.newly_read));
+                record(&mut cgroup.subtree_held, self.at, totals.memory.held());
+            }
+            if parent == 0 {
+                top_level_usage += cgroup.last.usage.unwrap_or_default();
+            }
+            self.cgroups[parent].subtree.add(totals);
+        }
+    }
+}
+
+/// A series starts level, since what came before its first value is not known.
+fn record<A: Amount>(series: &mut Option<Series<A>>, at: Uptime, level: A) {
+    series.get_or_insert_with(|| Series::flat(at, level)).record(at, level);
+}

@@ -1,0 +1,185 @@
+//! One cause over time. Its severity rises at once and falls slowly.
+//!
+//! From `warning` up its kind and culprit are fixed, because Alertmanager would take a change of
+//! either for a new alert. Its facts are always those of the present.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use strum::{EnumCount, VariantArray};
+
+use super::present::Present;
+use crate::{
+    detectors::{Blame, Finding, Severity, Suspect},
+    kinds::Kind,
+    sample::units::{Uptime, WallTime},
+};
+
+/// A severity outlasts its last finding by this long, so that a scrape every 60 s sees it.
+const HOLD: Duration = Duration::from_secs(90);
+
+/// While a forecast goes on one step lower, a severity lasts for this share of the time that its
+/// cause has been seen. A slow or jagged leak crosses a threshold many times, and each crossing
+/// would be a notification. A guess, checked on the simulator's leaks.
+const LINGER: f64 = 0.25;
+
+/// A finding stands for this long without being renewed, since a measure near its threshold
+/// misses a sample now and then. A guess.
+const FINDING_LASTS: Duration = Duration::from_secs(5);
+
+/// Harm that has no suspect of its own, this soon after a cause was last seen, is that cause's
+/// effect. A guess.
+const AFTERMATH: Duration = Duration::from_secs(15);
+
+/// Between this share and its complement, it is chance whether a workload has the majority in any
+/// one sample. Crossing one half then makes no new incident. A guess.
+const NEAR_MAJORITY: f64 = 0.4;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Incident {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub culprit: Option<Suspect>,
+    /// Of its last finding.
+    pub blame: Blame,
+    /// `None` once the cause has stopped, while the incident is only held.
+    pub finding: Option<Finding>,
+    pub present: Present,
+    /// When it reached its severity.
+    pub since: WallTime,
+    pub began: Uptime,
+    /// When a finding last had each severity, or a higher one.
+    pub last_found: [Option<Uptime>; Severity::COUNT],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Change {
+    Raised,
+    Escalated,
+    Eased,
+    Cleared,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub change: Change,
+    pub incident: Incident,
+}
+
+impl Incident {
+    pub(super) fn new(finding: Finding, now: Uptime, wall: WallTime) -> Self {
+        let mut incident = Self {
+            kind: finding.kind,
+            severity: Severity::Info,
+            culprit: None,
+            blame: Blame::default(),
+            finding: None,
+            present: Present::default(),
+            since: wall,
+            began: now,
+            last_found: Default::default(),
+        };
+        incident.absorb(finding, now, wall);
+        incident
+    }
+
+    /// Whether its cause is found at `warning` or above now.
+    pub fn is_live(&self) -> bool {
+        self.finding.as_ref().is_some_and(|finding| finding.severity > Severity::Info)
+    }
+
+    /// Whether the finding names the same culprit, or like the incident none.
+    pub(super) fn matches(&self, finding: &Finding) -> bool {
+        let name = |suspect: Option<&Suspect>| suspect.map(|it| it.workload.clone());
+        self.kind.family() == finding.kind.family()
+            && name(self.culprit.as_ref()) == name(finding.blame.culprit())
+    }
+
+    /// Whether a finding that does not match is still about the same cause.
+    pub(super) fn resembles(&self, finding: &Finding, now: Uptime) -> bool {
+        if self.kind.family() != finding.kind.family() {
+            return false;
+        }
+        // Nobody has been told of an `info`, so it follows the first finding of each sample.
+        if self.severity == Severity::Info {
+            return self.last_found[Severity::Info as usize] < Some(now);
+        }
+        let share = |suspect: &Suspect| finding.blame.share_of(&suspect.workload);
+        match (&self.culprit, finding.blame.culprit()) {
+            (None, suspect) => suspect.is_some_and(|it| share(it) <= 1.0 - NEAR_MAJORITY),
+            // Another workload's majority never raises the severity under this one's name.
+            (Some(culprit), Some(_)) => {
+                share(culprit) >= NEAR_MAJORITY && finding.severity <= self.severity
+            }
+            // Harm outlasts its cause, and then has no suspect, or only those who recover.
+            (Some(_), None)
+                if finding.blame.shares.is_empty() || finding.severity < self.severity =>
+            {
+                self.found_within(Severity::Warning, AFTERMATH, now)
+            }
+            (Some(culprit), None) => share(culprit) >= NEAR_MAJORITY,
+        }
+    }
+
+    /// Returns whether the severity rose.
+    pub(super) fn absorb(&mut self, finding: Finding, now: Uptime, wall: WallTime) -> bool {
+        let (before, severity) = (self.severity, finding.severity);
+        // The findings of one sample come in order of importance, so the first stands.
+        let is_outranked = self.last_found[severity as usize] == Some(now)
+            || self.finding.as_ref().is_some_and(|last| {
+                last.severity > severity && self.found_within(last.severity, FINDING_LASTS, now)
+            });
+        self.last_found[..=severity as usize].fill(Some(now));
+        if is_outranked {
+            return false;
+        }
+        if before == Severity::Info {
+            if self.kind != finding.kind || !self.matches(&finding) {
+                (self.began, self.present) = (now, Present::default());
+            }
+            (self.kind, self.culprit) = (finding.kind, finding.blame.culprit().cloned());
+        }
+        // A culprit that has restarted keeps its name, and has a new cgroup.
+        if let Some(culprit) = &mut self.culprit
+            && let Some(share) =
+                finding.blame.shares.iter().find(|it| it.suspect.workload == culprit.workload)
+        {
+            culprit.id = share.suspect.id;
+        }
+        (self.blame, self.finding) = (finding.blame.clone(), Some(finding));
+        if severity > before {
+            (self.severity, self.since) = (severity, wall);
+        }
+        severity > before
+    }
+
+    /// Lets time pass, after a sample's findings have been absorbed.
+    pub(super) fn age(&mut self, now: Uptime, wall: WallTime) -> Option<Change> {
+        if self
+            .finding
+            .as_ref()
+            .is_some_and(|it| !self.found_within(it.severity, FINDING_LASTS, now))
+        {
+            self.finding = None;
+        }
+        let linger = match self.kind.row().forecast {
+            Some(_) => now.since(self.began).mul_f64(LINGER).max(HOLD),
+            None => HOLD,
+        };
+        let lower = Severity::VARIANTS[(self.severity as usize).saturating_sub(1)];
+        if self.found_within(lower, HOLD, now) && self.found_within(self.severity, linger, now) {
+            return None;
+        }
+        // It falls to what is found now. A lower severity that is merely held would reach
+        // people as a new alert, about a cause that has stopped.
+        let Some(finding) = &self.finding else { return Some(Change::Cleared) };
+        (self.severity, self.since) = (finding.severity, wall);
+        Some(Change::Eased)
+    }
+
+    fn found_within(&self, severity: Severity, time: Duration, now: Uptime) -> bool {
+        self.last_found[severity as usize].is_some_and(|found| now.since(found) <= time)
+    }
+}

@@ -1,0 +1,55 @@
+//! The state of an incident's culprit and pool as of the last sample. It is known even after the
+//! cause has stopped, when no detector has anything to say.
+
+use std::time::Duration;
+
+use crate::{
+    detectors::Suspect,
+    history::History,
+    pools::Scope,
+    sample::{
+        MemoryBreakdown, Spec,
+        units::{Bytes, Quantity},
+    },
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Present {
+    /// How long ago its last finding was made.
+    pub last_found: Duration,
+    /// `None` if there is no culprit, or if it has ended.
+    pub culprit: Option<CulpritState>,
+    /// Only with `--kubernetes`. It outlasts the pod.
+    pub culprit_spec: Option<Box<Spec>>,
+    /// For a forecast: the pool of its resource that has the least headroom, and that headroom.
+    pub headroom: Option<(Scope, Quantity)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CulpritState {
+    /// The cgroup that was blamed has gone, and another has its name.
+    pub has_restarted: bool,
+    pub is_starting: bool,
+    /// `None` until it has been read.
+    pub memory: Option<MemoryBreakdown>,
+    /// The tightest memory limit that binds it alone.
+    pub limit: Option<Bytes>,
+    /// The name of the node's daemon in it.
+    pub daemon: Option<String>,
+}
+
+impl CulpritState {
+    pub(super) fn of(history: &History, culprit: &Suspect) -> Option<Self> {
+        let all = history.cgroups.iter().enumerate();
+        let cgroups: Vec<_> = all.filter(|(_, it)| *it.workload() == culprit.workload).collect();
+        let &(largest, cgroup) = cgroups.iter().max_by_key(|(_, it)| it.own.held())?;
+        let read = cgroups.iter().filter(|(_, it)| it.held.is_some());
+        Some(Self {
+            has_restarted: cgroups.iter().all(|(_, it)| it.last.info.id != culprit.id),
+            is_starting: !cgroup.is_established,
+            memory: read.map(|(_, it)| it.own).reduce(MemoryBreakdown::plus),
+            limit: history.private_limit(largest),
+            daemon: cgroups.iter().find_map(|(_, it)| it.daemon()).map(str::to_owned),
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! Every pool of the node.
+
+use super::{
+    memory, pids,
+    pool::{Pool, Scope},
+};
+use crate::{
+    history::History,
+    kinds::Resource,
+    sample::units::{Amount, Bytes, Quantity, Threads},
+};
+
+pub struct Pools<'a> {
+    pub history: &'a History,
+    pub memory: Vec<Pool<'a, Bytes>>,
+    pub pids: Vec<Pool<'a, Threads>>,
+}
+
+/// For each resource, how full its pool with the least headroom is. `None` if that is not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Levels {
+    pub memory: Option<Level<Bytes>>,
+    pub pids: Option<Level<Threads>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Level<A> {
+    pub capacity: A,
+    /// The part of the headroom that every consumer can reach.
+    pub spare: A,
+    pub headroom: A,
+    /// The headroom if all that is untested proves spare.
+    pub best_case: A,
+}
+
+impl<'a> Pools<'a> {
+    pub fn of(history: &'a History) -> Self {
+        Self { history, memory: memory::pools(history), pids: pids::pools(history) }
+    }
+
+    pub fn levels(&self) -> Levels {
+        Levels { memory: nearest(&self.memory).map(level), pids: nearest(&self.pids).map(level) }
+    }
+
+    pub fn least_headroom(&self, resource: Resource) -> Option<(Scope, Quantity)> {
+        fn headroom<A: Amount>(pool: &Pool<A>) -> (Scope, Quantity) {
+            (pool.scope.clone(), pool.headroom().into())
+        }
+        match resource {
+            Resource::Memory => nearest(&self.memory).map(headroom),
+            Resource::Pids => nearest(&self.pids).map(headroom),
+        }
+    }
+}
+
+fn nearest<'p, 'a, A: Amount>(pools: &'p [Pool<'a, A>]) -> Option<&'p Pool<'a, A>> {
+    pools.iter().min_by_key(|pool| pool.headroom())
+}
+
+fn level<A: Amount>(pool: &Pool<A>) -> Level<A> {
+    let (capacity, spare, headroom) = (pool.capacity, pool.spare, pool.headroom());
+    Level { capacity, spare, headroom, best_case: headroom + pool.untested }
+}

@@ -1,0 +1,343 @@
+//! A checkpoint: the history and the open incidents, so that a file replays alone.
+//!
+//! It has a stored form of its own, so the history is free to change. Whatever it becomes, the
+//! conversions here must still make one of every checkpoint that a release wrote.
+
+use std::borrow::Cow;
+
+use minicbor::{Decode, Encode};
+
+use super::warnings::{StoredBoot, StoredWarning};
+use crate::{
+    detectors::{Blame, Share, Suspect},
+    history::{
+        CgroupHistory, ColdCache, DiskHistory, History, Rate, Series, Stalls, StartUp, TrafficRates,
+    },
+    incidents::{Incident, Present},
+    sample::{
+        Cgroup, CgroupId, Counter, Disk, Memory, MemoryBreakdown, Paging, Tasks, Workload,
+        units::{Amount, Bytes, Uptime, WallTime},
+    },
+    snapshot::{PreviousBoot, Warning},
+};
+
+/// The state before a sample.
+pub struct Checkpoint {
+    pub history: History,
+    /// They have no findings: those come with the next sample, if their causes go on.
+    pub incidents: Vec<Incident>,
+    /// What was said of each incident at the time.
+    pub warnings: Vec<Warning>,
+    pub wall: WallTime,
+}
+
+#[derive(Encode, Decode)]
+#[cbor(map)]
+pub struct StoredCheckpoint<'a> {
+    #[n(0)]
+    state: StoredState<'a>,
+    #[n(1)]
+    wall: WallTime,
+    #[n(2)]
+    pub previous_boot: Option<StoredBoot>,
+}
+
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredState<'a> {
+    #[n(0)]
+    history: StoredHistory<'a>,
+    #[n(1)]
+    open: StoredIncidents,
+}
+
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredIncidents(#[cbor(n(0), decode_with = "crate::sample::cbor::few")] Vec<StoredIncident>);
+
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredIncident {
+    #[n(0)]
+    warning: StoredWarning,
+    #[n(1)]
+    began: Uptime,
+    #[n(2)]
+    last_found: [Option<Uptime>; 3],
+    /// Early checkpoints have only the culprit's name.
+    #[n(3)]
+    culprit_id: Option<CgroupId>,
+    #[n(4)]
+    culprit_share: Option<f64>,
+}
+
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredHistory<'a> {
+    #[n(0)]
+    at: Uptime,
+    #[n(1)]
+    memory: Option<Memory>,
+    #[n(2)]
+    paging: Paging,
+    #[n(3)]
+    reclaim: StoredRate,
+    #[n(4)]
+    paging_in: StoredRate,
+    #[cbor(n(5), decode_with = "crate::sample::cbor::many")]
+    cgroups: Vec<StoredCgroup<'a>>,
+    #[cbor(n(6), default, decode_with = "crate::sample::cbor::many")]
+    disks: Vec<StoredDisk>,
+    #[n(7)]
+    tasks: Option<Tasks>,
+    #[n(8)]
+    threads: Option<StoredSeries<'a>>,
+    #[cbor(n(9), default)]
+    steal: StoredRate,
+    #[n(10)]
+    busy_cpus: Option<f32>,
+}
+
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredCgroup<'a> {
+    #[n(0)]
+    last: Cow<'a, Cgroup>,
+    #[n(1)]
+    own: MemoryBreakdown,
+    #[n(2)]
+    held: Option<StoredSeries<'a>>,
+    #[n(3)]
+    subtree_held: Option<StoredSeries<'a>>,
+    #[n(4)]
+    is_established: bool,
+    #[n(5)]
+    first_seen: Uptime,
+    #[n(6)]
+    cold_active: Bytes,
+    #[cbor(n(7), decode_with = "crate::sample::cbor::padded")]
+    rates: [StoredRate; Counter::COUNT],
+    #[cbor(n(8), default)]
+    blocked: StoredRate,
+    #[n(9)]
+    threads: Option<StoredSeries<'a>>,
+    #[cbor(n(10), default)]
+    memory_stalled: StoredRate,
+    #[n(11)]
+    start_up: Option<(Uptime, Bytes)>,
+    #[cbor(n(12), default)]
+    cold_mapped: Bytes,
+    #[cbor(n(13), default)]
+    dirty: StoredRate,
+}
+
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredDisk {
+    #[n(0)]
+    last: Disk,
+    #[n(1)]
+    busy: StoredRate,
+    #[n(2)]
+    reads: StoredTraffic,
+    #[n(3)]
+    writes: StoredTraffic,
+}
+
+/// Requests, queue and bytes.
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredTraffic(#[n(0)] StoredRate, #[n(1)] StoredRate, #[n(2)] StoredRate);
+
+/// The latest rate, and its means over about 2 s and 15 s.
+#[derive(Default, Encode, Decode)]
+#[cbor(map)]
+struct StoredRate(#[n(0)] f32, #[n(1)] f32, #[n(2)] f32);
+
+/// The second of the latest value, that value, and eight rings of peaks, whose steps are 1 s,
+/// 4 s, 16 s and so on. Memory counts in 64 KiB.
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredSeries<'a>(#[n(0)] u64, #[n(1)] u32, #[n(2)] Cow<'a, [[u32; 40]]>);
+
+impl<'a> StoredCheckpoint<'a> {
+    pub fn new(
+        history: &'a History,
+        incidents: &[Incident],
+        wall: WallTime,
+        previous_boot: Option<PreviousBoot>,
+    ) -> Self {
+        let incident = |it: &Incident| StoredIncident {
+            warning: Warning::of(it).into(),
+            began: it.began,
+            last_found: it.last_found,
+            culprit_id: it.culprit.as_ref().map(|culprit| culprit.id),
+            culprit_share: it.culprit.as_ref().map(|culprit| it.blame.share_of(&culprit.workload)),
+        };
+        let open = StoredIncidents(incidents.iter().map(incident).collect());
+        let state = StoredState { history: history.into(), open };
+        Self { state, wall, previous_boot: previous_boot.map(StoredBoot::from) }
+    }
+
+    pub fn restore(self) -> Checkpoint {
+        let history = History::from(self.state.history);
+        let restored = self.state.open.0.into_iter().map(|it| it.restore(&history));
+        let (incidents, warnings) = restored.unzip();
+        Checkpoint { history, incidents, warnings, wall: self.wall }
+    }
+}
+
+impl StoredIncident {
+    fn restore(self, history: &History) -> (Incident, Warning) {
+        let (kind, warning) = (self.warning.kind(), Warning::from(self.warning));
+        let suspect = |workload: &std::sync::Arc<Workload>, id: Option<CgroupId>| {
+            let named = || history.cgroups.iter().find(|it| it.workload() == workload);
+            let id = id.or_else(|| Some(named()?.last.info.id)).unwrap_or_default();
+            Suspect { id, workload: workload.clone() }
+        };
+        let culprit = warning.culprit.as_ref().map(|culprit| suspect(culprit, self.culprit_id));
+        let others = warning.contributors.iter();
+        let mut shares: Vec<_> = others
+            .map(|it| Share { suspect: suspect(&it.workload, None), share: it.share })
+            .collect();
+        let share =
+            self.culprit_share.unwrap_or(1.0 - shares.iter().map(|it| it.share).sum::<f64>());
+        shares.extend(
+            culprit.clone().filter(|_| share > 0.0).map(|suspect| Share { suspect, share }),
+        );
+        shares.sort_by(|a, b| b.share.total_cmp(&a.share));
+        let incident = Incident {
+            kind,
+            severity: warning.severity,
+            culprit,
+            blame: Blame { shares },
+            finding: None,
+            present: Present { culprit_spec: warning.culprit_spec.clone(), ..Present::default() },
+            since: warning.since,
+            began: self.began,
+            last_found: self.last_found,
+        };
+        (incident, warning)
+    }
+}
+
+impl<'a> From<&'a History> for StoredHistory<'a> {
+    fn from(it: &'a History) -> Self {
+        let traffic =
+            |it: TrafficRates| StoredTraffic(it.requests.into(), it.queue.into(), it.bytes.into());
+        let disk = |it: &DiskHistory| StoredDisk {
+            last: it.last.clone(),
+            busy: it.busy.into(),
+            reads: traffic(it.reads),
+            writes: traffic(it.writes),
+        };
+        Self {
+            at: it.at,
+            memory: it.memory,
+            paging: it.paging,
+            reclaim: it.reclaim.into(),
+            paging_in: it.paging_in.into(),
+            cgroups: it.cgroups.iter().map(StoredCgroup::from).collect(),
+            disks: it.disks.iter().map(disk).collect(),
+            tasks: it.tasks,
+            threads: store(&it.threads),
+            steal: it.steal.into(),
+            busy_cpus: it.busy_cpus,
+        }
+    }
+}
+
+impl From<StoredHistory<'_>> for History {
+    fn from(it: StoredHistory) -> Self {
+        let traffic = |StoredTraffic(requests, queue, bytes)| TrafficRates {
+            requests: requests.into(),
+            queue: queue.into(),
+            bytes: bytes.into(),
+        };
+        let disk = |it: StoredDisk| DiskHistory {
+            last: it.last,
+            busy: it.busy.into(),
+            reads: traffic(it.reads),
+            writes: traffic(it.writes),
+        };
+        Self {
+            at: it.at,
+            memory: it.memory,
+            paging: it.paging,
+            reclaim: it.reclaim.into(),
+            paging_in: it.paging_in.into(),
+            cgroups: it.cgroups.into_iter().map(CgroupHistory::from).collect(),
+            disks: it.disks.into_iter().map(disk).collect(),
+            tasks: it.tasks,
+            threads: load(it.threads),
+            steal: it.steal.into(),
+            busy_cpus: it.busy_cpus,
+        }
+    }
+}
+
+impl<'a> From<&'a CgroupHistory> for StoredCgroup<'a> {
+    fn from(it: &'a CgroupHistory) -> Self {
+        Self {
+            last: Cow::Borrowed(&it.last),
+            own: it.own,
+            held: store(&it.held),
+            subtree_held: store(&it.subtree_held),
+            is_established: it.is_established,
+            first_seen: it.first_seen,
+            cold_active: it.cold_cache.active,
+            rates: it.stalls.rates.map(StoredRate::from),
+            blocked: it.stalls.blocked.into(),
+            threads: store(&it.threads),
+            memory_stalled: it.stalls.memory.into(),
+            start_up: it.start_up.map(|StartUp { ended, took }| (ended, took)),
+            cold_mapped: it.cold_cache.mapped,
+            dirty: it.dirty.into(),
+        }
+    }
+}
+
+impl From<StoredCgroup<'_>> for CgroupHistory {
+    fn from(it: StoredCgroup) -> Self {
+        Self {
+            last: it.last.into_owned(),
+            first_seen: it.first_seen,
+            own: it.own,
+            held: load(it.held),
+            subtree_held: load(it.subtree_held),
+            threads: load(it.threads),
+            is_established: it.is_established,
+            start_up: it.start_up.map(|(ended, took)| StartUp { ended, took }),
+            cold_cache: ColdCache { active: it.cold_active, mapped: it.cold_mapped },
+            stalls: Stalls {
+                rates: it.rates.map(Rate::from),
+                blocked: it.blocked.into(),
+                memory: it.memory_stalled.into(),
+            },
+            dirty: it.dirty.into(),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<Rate> for StoredRate {
+    fn from(Rate { latest, now, lasting }: Rate) -> Self {
+        Self(latest, now, lasting)
+    }
+}
+
+impl From<StoredRate> for Rate {
+    fn from(StoredRate(latest, now, lasting): StoredRate) -> Self {
+        Self { latest, now, lasting }
+    }
+}
+
+fn store<A: Amount>(series: &Option<Series<A>>) -> Option<StoredSeries<'_>> {
+    let (second, latest, peaks) = series.as_ref()?.as_raw();
+    Some(StoredSeries(second, latest, Cow::Borrowed(peaks)))
+}
+
+fn load<A: Amount>(stored: Option<StoredSeries>) -> Option<Series<A>> {
+    let StoredSeries(second, latest, peaks) = stored?;
+    Series::from_raw(second, latest, peaks.into_owned())
+}

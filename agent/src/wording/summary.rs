@@ -1,0 +1,140 @@
+//! What is wrong, in one sentence with its figures.
+
+use super::phrases::{counted, percent, pool, sole_suspect, subject};
+use crate::{
+    detectors::{DiskCause, Facts, Finding, Growth, Harm, Trend},
+    incidents::Incident,
+    sample::units::{Quantity, Roughly},
+};
+
+pub fn summary(incident: &Incident) -> String {
+    let Some(finding) = &incident.finding else { return stopped(incident) };
+    let who = |nobody: &str| subject(incident).unwrap_or(nobody.to_owned());
+    match &finding.facts {
+        Facts::Trend(facts) => trend(incident, facts),
+        Facts::Exhausted { scope, capacity, headroom, took } => format!(
+            "{} has room for only {headroom} of its {capacity}, after {} took {took}.",
+            pool(scope),
+            who("something")
+        ),
+        Facts::Thrash { scope, stalled, paging_in, took } => {
+            let cause = match took {
+                Some(took) => format!(" after {} took {took}", who("something")),
+                None if incident.culprit.is_some() => String::new(),
+                None => " although no workload has grown lately".to_owned(),
+            };
+            format!(
+                "{} stalled, reading {paging_in} of evicted memory back in, because {} is out of memory{cause}.",
+                workloads_are(*stalled),
+                pool(scope)
+            )
+        }
+        Facts::LimitThrash { paging_in } => format!(
+            "{} is thrashing at its own memory limit, reading {paging_in} back in; no harm to others is seen.",
+            who("a workload")
+        ),
+        Facts::SlowDisk { disk, latency, delayed, cause } => {
+            let waiting = daemon(finding).map_or(workloads_are(*delayed), |it| format!("{it} is"));
+            let latency = latency.as_millis();
+            let effect =
+                format!("disk {disk} takes {latency} ms a request, and {waiting} waiting for it");
+            let who = who("IO that no workload owns");
+            match cause {
+                DiskCause::Backlog { dirty, drain } => format!(
+                    "{who} writes faster than the disk: {dirty} is waiting and needs {} to drain; {effect}.",
+                    Roughly(*drain)
+                ),
+                DiskCause::LimitThrash => {
+                    format!("{who} is thrashing at its own memory limit; {effect}.")
+                }
+                DiskCause::Requests => format!("{who} fills the queue; {effect}."),
+                DiskCause::Device => format!("Although little is asked of it, {effect}."),
+            }
+        }
+        Facts::Stuck { threads, oldest, .. } => {
+            let are = if threads.0 == 1 { "is" } else { "are" };
+            let among = daemon(finding).map(|it| format!(", {it} among them")).unwrap_or_default();
+            let wait = match &oldest.harm {
+                Harm::Stuck { oldest: waited, site, .. } => {
+                    let site = site.as_ref().map(|site| format!(" in {site}")).unwrap_or_default();
+                    format!(
+                        "; the oldest, of {}, has waited {}{site}",
+                        oldest.workload,
+                        Roughly(*waited)
+                    )
+                }
+                Harm::Stalled(_) => String::new(),
+            };
+            format!("{threads} {are} stuck in D state{among}{wait}.")
+        }
+        Facts::Starved { daemon, waiting, busy_cpus } => format!(
+            "{daemon} waits for a CPU {} of the time, because of {}; {busy_cpus:.1} CPUs are busy.",
+            percent(*waiting),
+            who("something outside the known cgroups")
+        ),
+        Facts::Steal { share } => {
+            format!("the hypervisor is taking {} of the node's CPU time.", percent(*share))
+        }
+    }
+}
+
+fn trend(incident: &Incident, trend: &Trend) -> String {
+    let own = trend.culprit.filter(|_| sole_suspect(incident).is_some());
+    let Growth { grown, rate: (rate, per) } = own.unwrap_or(trend.total);
+    let growth = match trend.arrivals {
+        Some(count) => format!(
+            "new workloads keep arriving: with {} of them, use has grown by {grown}, at {rate}/{per}",
+            count
+        ),
+        None => format!(
+            "{} has grown by {grown} and is still growing at {rate}/{per}",
+            subject(incident).unwrap_or("the workloads' use".to_owned())
+        ),
+    };
+    let (pool, headroom) = (pool(&trend.scope), trend.headroom);
+    let Some(time) = trend.time_to_stall else {
+        return format!("{growth}, but a limit will stop it before {pool} runs short.");
+    };
+    let range =
+        trend.best_case.map(|best| format!(" (up to {best} if its warm cache proves cold)"));
+    let left = match headroom {
+        Quantity::Bytes(_) => {
+            format!("{headroom} of headroom left{} and stalls", range.unwrap_or_default())
+        }
+        Quantity::Threads(_) => format!("room for {headroom} and runs out"),
+    };
+    format!("{growth}; {pool} has {left} in about {}.", Roughly(time))
+}
+
+/// For an incident that is only held. It has no figure from the time of the trouble.
+fn stopped(incident: &Incident) -> String {
+    let present = &incident.present;
+    let who = subject(incident).map(|who| format!(" because of {who}")).unwrap_or_default();
+    let culprit = incident.culprit.as_ref().and_then(|_| match &present.culprit {
+        None => Some(" The culprit has ended.".to_owned()),
+        Some(state) if state.has_restarted => Some(" The culprit has been restarted.".to_owned()),
+        Some(state) => {
+            let memory = state.memory.filter(|_| incident.kind.row().is_about_memory)?;
+            Some(format!(" The culprit holds {}.", memory.held()))
+        }
+    });
+    let headroom = present
+        .headroom
+        .as_ref()
+        .map(|(scope, headroom)| format!(" Now {} has room for {headroom}.", pool(scope)));
+    format!(
+        "{}{who}, but that was last seen {} ago.{}{}",
+        incident.kind.row().past_title,
+        Roughly(present.last_found),
+        culprit.unwrap_or_default(),
+        headroom.unwrap_or_default()
+    )
+}
+
+fn daemon(finding: &Finding) -> Option<&str> {
+    finding.victims.iter().find_map(|victim| victim.daemon.as_deref())
+}
+
+fn workloads_are(count: usize) -> String {
+    format!("{} {}", counted(count, "workload"), if count == 1 { "is" } else { "are" })
+}
