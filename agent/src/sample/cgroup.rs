@@ -28,7 +28,7 @@ pub struct Cgroup {
     /// Memory charged to it and to all beneath it. The root has no such figure.
     #[n(1)]
     pub usage: Option<Bytes>,
-    /// `None` if it has no limit of its own.
+    /// Its own `memory.max`, or on v1 `memory.limit_in_bytes`. The kernel kills to enforce it.
     #[n(2)]
     pub limit: Option<Bytes>,
     #[n(3)]
@@ -47,7 +47,7 @@ pub struct Cgroup {
     pub stuck: Option<Box<Stuck>>,
     #[n(8)]
     pub tasks: Option<TaskCount>,
-    /// `None` if it has no swap limit of its own.
+    /// Its own `memory.swap.max`, or on v1 what `memory.memsw.limit_in_bytes` allows beyond `limit`.
     #[n(9)]
     pub swap_limit: Option<Bytes>,
     /// `None` if it had none at the last scan of procfs, or if they cannot be seen.
@@ -56,12 +56,36 @@ pub struct Cgroup {
     /// The disk that its latest requests spent most time in, where the probes tell.
     #[cbor(n(11), with = "crate::sample::cbor::optional_arc")]
     pub disk: Option<Arc<String>>,
+    /// Its own `memory.high`. Above it the kernel reclaims and slows each thread, but never kills.
+    #[n(12)]
+    pub high: Option<Bytes>,
+    /// `memory.swappiness`, which only v1 has. On v2 the node's applies.
+    #[n(13)]
+    pub swappiness: Option<u8>,
+    /// The NUMA nodes that its cpuset allows, with bit N for node N. `None` if it may use all.
+    #[n(14)]
+    pub numa_nodes: Option<u64>,
+    /// `None` until it has made a request.
+    #[cbor(n(15), with = "crate::sample::cbor::optional_arc")]
+    pub disk_shares: Option<Arc<DiskShares>>,
 }
 
+/// How a cgroup's latest requests were split over the whole disks, the largest share first. The
+/// split is by time with the probes and by count without, and is updated only on a marked change.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct DiskShares(
+    #[cbor(n(0), decode_with = "crate::sample::cbor::few")] pub Vec<(String, f32)>,
+);
+
 impl Cgroup {
-    /// Whether its usage is at least [`AT_LIMIT`] of its own memory limit.
+    /// The lower of its own `memory.max` and `memory.high`: where reclaim in it begins.
+    pub fn tightest_limit(&self) -> Option<Bytes> {
+        self.limit.into_iter().chain(self.high).min()
+    }
+
+    /// Whether its usage is at least [`AT_LIMIT`] of its tightest limit.
     pub fn is_at_limit(&self) -> bool {
-        self.limit.is_some_and(|limit| self.usage >= Some(limit * AT_LIMIT))
+        self.tightest_limit().is_some_and(|limit| self.usage >= Some(limit * AT_LIMIT))
     }
 }
 

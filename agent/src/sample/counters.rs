@@ -25,7 +25,7 @@ pub enum Counter {
     /// PSI `some`.
     PressureMemory,
     PressureIo,
-    /// Reads and writes by the kernel's own count, which needs no probes.
+    /// Reads and writes on whole disks by the kernel's own count, which needs no probes.
     DiskOperations,
     CpuTime,
     /// For a daemon's cgroup, how long its most delayed thread waited for a CPU.

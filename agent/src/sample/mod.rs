@@ -10,19 +10,21 @@ mod counters;
 mod kubernetes;
 mod memory;
 mod source;
+pub(crate) mod unit;
 pub mod units;
 
 use std::time::Duration;
 
 pub use cgroup::{
-    AT_LIMIT, Cgroup, CgroupId, CgroupInfo, Detail, Process, Processes, Role, Stuck, TaskCount,
-    Workload,
+    AT_LIMIT, Cgroup, CgroupId, CgroupInfo, Detail, DiskShares, Process, Processes, Role, Stuck,
+    TaskCount, Workload,
 };
 pub use counters::{Counter, Counters};
 pub use kubernetes::{Allocations, Cordon, Kubernetes, Pod, Pods, Rejection, ResourceTotals, Spec};
-pub use memory::{Memory, MemoryBreakdown, Paging};
+pub use memory::{Memory, MemoryBreakdown, NumaNode, Paging, SetAside, SwapDevice};
 use minicbor::{Decode, Encode};
 pub use source::{Problem, Source, SourceState};
+pub use unit::Unit;
 
 use crate::sample::units::{Bytes, Threads, Uptime, WallTime};
 
@@ -57,6 +59,11 @@ pub struct Sample {
     /// How many CPUs were at work, over the same time.
     #[n(10)]
     pub busy_cpus: Option<f32>,
+    #[cbor(n(11), default, decode_with = "crate::sample::cbor::few")]
+    pub swaps: Vec<SwapDevice>,
+    /// The NUMA nodes that have memory. Empty on a machine with only one.
+    #[cbor(n(12), default, decode_with = "crate::sample::cbor::few")]
+    pub numa: Vec<NumaNode>,
     /// The node's name.
     #[n(20)]
     pub node: Option<String>,

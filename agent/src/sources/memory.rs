@@ -82,8 +82,17 @@ fn meminfo(text: &str, arc: Bytes) -> Option<Memory> {
         mapped: mapped - shmem,
         active,
         dirty,
+        ..MemoryBreakdown::default()
     };
-    Some(Memory { total, free, reserve: None, shrinkable, swap_free, breakdown })
+    Some(Memory {
+        total,
+        free,
+        reserve: None,
+        shrinkable,
+        swap_free,
+        breakdown,
+        ..Memory::default()
+    })
 }
 
 /// The ARC counts as used in meminfo, yet shrinks to its minimum on demand.
