@@ -148,6 +148,9 @@ pub struct Layout {
     pub request_bytes_left: u32,
     pub request_start_ns: u32,
     pub request_ref: u32,
+    /// `RQF_IO_STAT` within `rq_flags`. Absent where BTF does not name it, which is on kernels that
+    /// reset `start_time_ns` for every request.
+    pub request_has_stats_bit: u32,
     pub queue_disk: u32,
     pub disk_major: u32,
     pub disk_minor: u32,

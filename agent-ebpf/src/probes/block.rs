@@ -46,16 +46,25 @@ fn request_end(ctx: RawTracePointContext) {
 #[inline(always)]
 pub fn is_in_flight(span: &Span) -> bool {
     let request = Address(span.subject);
-    let started_ns: u64 = request.read(offset!(request_start_ns));
     // Addresses are reused, and a merge can only make the start earlier.
-    request.read::<u32>(offset!(request_ref)) != 0 && started_ns <= span.since_ns
+    request.read::<u32>(offset!(request_ref)) != 0 && start_ns(request) <= span.since_ns
+}
+
+/// The start that diskstats uses, or 0 for a request that it does not count. From 6.13 the field
+/// of such a request still holds the start of an earlier one at the same address.
+#[inline(always)]
+fn start_ns(request: Address) -> u64 {
+    let has_stats = offset!(request_has_stats_bit);
+    match has_stats == ABSENT || request.bit(has_stats) {
+        true => request.read(offset!(request_start_ns)),
+        false => 0,
+    }
 }
 
 #[inline(always)]
 fn begin(request: Address) {
     let key = SpanKey::request(request.0);
-    // The start that diskstats uses. It is 0 where the disk keeps no statistics.
-    let since_ns = match request.read(offset!(request_start_ns)) {
+    let since_ns = match start_ns(request) {
         0 => kernel::now_ns(),
         started_ns => started_ns,
     };

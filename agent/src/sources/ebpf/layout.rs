@@ -56,6 +56,10 @@ pub fn resolve(memory_v1: bool) -> Result<Kernel> {
         request_bytes_left: need("request", "__data_len")?,
         request_start_ns: need("request", "start_time_ns")?,
         request_ref: need("request", "ref")?,
+        request_has_stats_bit: btf
+            .bits("request", "rq_flags")
+            .zip(btf.constant("__RQF_IO_STAT"))
+            .map_or(ABSENT, |(flags, bit)| flags + bit),
         queue_disk: optional("request_queue", "disk"),
         disk_major: need("gendisk", "major")?,
         disk_minor: need("gendisk", "first_minor")?,
