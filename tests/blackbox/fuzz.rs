@@ -16,7 +16,8 @@ use crate::{
     oddities::{Reader, centos_7},
 };
 
-const WORKERS: [&str; 5] = ["cgroup-stats", "daemons", "names", "threads", "wait-sites"];
+const WORKERS: [&str; 6] =
+    ["cgroup-stats", "daemons", "names", "swap-files", "threads", "wait-sites"];
 
 const NUMBERS: [&str; 9] = [
     "0",

@@ -10,7 +10,8 @@ use minicbor::{
 
 /// The most cgroups or disks in a recording's sample.
 pub const MANY: usize = 32_768;
-const FEW: usize = 256;
+/// The longest of any other list.
+pub const FEW: usize = 256;
 
 // One byte of input can decode to hundreds, so each list has a longest length.
 

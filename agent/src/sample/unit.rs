@@ -36,6 +36,11 @@ pub enum Unit<'a> {
 /// Where Kata runs a pod's virtual machine, in a child that is named for the pod's sandbox.
 pub const KATA_OVERHEAD: &str = "/kata_overhead/";
 
+/// The lengths of a container's id, of a UUID, and of the id that Slurm calls a SLUID.
+const CONTAINER_ID_LENGTH: usize = 64;
+const UUID_LENGTH: usize = 36;
+const SLUID_LENGTH: usize = 14;
+
 impl Workload {
     /// For a service inside a system container this is the container: the host's tools know
     /// nothing of what runs inside.
@@ -45,22 +50,21 @@ impl Workload {
         if self.pod.is_some() || path.starts_with(KATA_OVERHEAD) || components(path).any(is_pod) {
             return Unit::Pod;
         }
-        let mut outer = Unit::Other;
+        let mut outer = None;
         for unit in components(path).filter_map(|(above, name)| Unit::at(above, name)) {
             outer = match (outer, unit) {
-                (Unit::Service(manager), Unit::Service(name) | Unit::Scope(name))
-                    if let Some(uid) = between(manager, "user@", ".service") =>
-                {
+                (Some(Unit::Service(manager)), Unit::Service(name) | Unit::Scope(name))
                     // `init.scope` is the user's systemd itself.
-                    if name == "init.scope" { outer } else { Unit::UserUnit { uid, name } }
+                    if let Some(uid) = between(manager, "user@", ".service") && name != "init.scope" =>
+                {
+                    Some(Unit::UserUnit { uid, name })
                 }
-                (Unit::Other, Unit::Service(_) | Unit::Scope(_) | Unit::Session(_)) => unit,
-                // The host's systemd does not know the units within one of its own.
-                (_, Unit::Service(_) | Unit::Scope(_) | Unit::Session(_) | Unit::Other) => outer,
+                // The host's systemd does not know the units within a unit or a container.
+                (_, Unit::Service(_) | Unit::Scope(_) | Unit::Session(_) | Unit::Other) => outer.or(Some(unit)),
                 _ => return unit,
             };
         }
-        outer
+        outer.unwrap_or(Unit::Other)
     }
 }
 
@@ -82,21 +86,22 @@ impl<'a> Unit<'a> {
         }
         let is_slurm_v1 = parent.starts_with("uid_") && grandparent.starts_with("slurm");
         if is_slurm_v1 || parent.ends_with(SLURM_SCOPE) {
-            let sluid = Some(name).filter(|name| name.len() == 14 && name.starts_with('s'));
+            let sluid =
+                Some(name).filter(|name| name.len() == SLUID_LENGTH && name.starts_with('s'));
             return name.strip_prefix("job_").or(sluid).map(Self::SlurmJob);
         }
         let is_nomad = |name| matches!(name, "nomad" | "nomad.slice");
         // `<allocation's UUID>.<task>`, on v2 with `.scope`.
         let (allocation, _) = name.split_once('.')?;
         ((is_nomad(parent) || is_nomad(grandparent))
-            && allocation.len() == 36
+            && allocation.len() == UUID_LENGTH
             && is_uid(allocation))
         .then_some(Self::NomadAllocation(allocation))
     }
 
     fn application_container(above: &str, parent: &str, name: &'a str) -> Option<Self> {
         let stem = name.strip_suffix(".scope").unwrap_or(name);
-        let (prefix, id) = stem.split_at_checked(stem.len().checked_sub(64)?)?;
+        let (prefix, id) = stem.split_at_checked(stem.len().checked_sub(CONTAINER_ID_LENGTH)?)?;
         if !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return None;
         }

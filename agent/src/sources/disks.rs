@@ -2,27 +2,43 @@
 
 use std::{
     collections::BTreeMap,
+    hash::BuildHasher,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use foreshock_ebpf::disk_number;
 use procfs_core::DiskStat;
+use rustc_hash::FxBuildHasher;
 
-use crate::sample::{Disk, Latency, Traffic, units::Bytes};
+use super::block_devices::Topology;
+use crate::sample::{
+    Disk, Latency, Traffic,
+    units::{Bytes, Uptime},
+};
 
 /// A healthy disk, even a spinning one, answers sooner on average. A guess.
 const SLOW: Duration = Duration::from_millis(30);
 
+/// How often the stacking of devices is read while none comes or goes: an array can get a new
+/// member. A guess.
+const TOPOLOGY_INTERVAL: Duration = Duration::from_secs(60);
+
+/// diskstats counts in sectors of this size, whatever the disk's own is.
+const SECTOR_BYTES: u64 = 512;
+
 pub struct Disks {
+    pub topology: Topology,
+    /// When the topology was read, and a hash of the devices that there were.
+    topology_read: Option<(Uptime, u64)>,
     sys_block: PathBuf,
     /// Whether the probes report latencies.
     probed: bool,
     /// Some disk was slow in the last tick.
     pub is_slow: bool,
-    /// `None` for a device that is not a whole disk. They go by name, because the
-    /// paths of multipath NVMe disks can all have the number 0:0.
-    devices: BTreeMap<String, Option<Device>>,
+    /// By name, because the paths of multipath NVMe disks can all have the number 0:0.
+    devices: BTreeMap<String, Device>,
+    /// The disks that the probes see, by number.
     names: BTreeMap<u64, String>,
 }
 
@@ -35,6 +51,8 @@ impl Disks {
     pub fn new(host_root: &Path, probed: bool) -> Self {
         Self {
             sys_block: host_root.join("sys/block"),
+            topology: Topology::default(),
+            topology_read: None,
             probed,
             is_slow: false,
             devices: BTreeMap::new(),
@@ -42,66 +60,81 @@ impl Disks {
         }
     }
 
-    pub fn update(&mut self, diskstats: &str) {
+    pub fn update(&mut self, diskstats: &str, now: Uptime) {
+        let stats: Vec<_> =
+            diskstats.lines().filter_map(|line| DiskStat::from_line(line).ok()).collect();
+        self.update_topology(&stats, now);
         let mut known = std::mem::take(&mut self.devices);
         self.is_slow = false;
         self.names.clear();
-        for stat in diskstats.lines().filter_map(|line| DiskStat::from_line(line).ok()) {
-            // Most loop and nbd devices are never used.
-            if stat.reads == 0 && stat.writes == 0 && stat.in_progress == 0 {
+        for stat in stats {
+            if is_unused(&stat) || !self.topology.is_whole_disk(&stat.name) {
                 continue;
             }
-            let mut device = known.remove(&stat.name).unwrap_or_else(|| self.discover(&stat));
-            if let Some(Device { last, disk }) = &mut device {
-                if disk.latency.is_some() {
-                    self.names.insert(
-                        disk_number(stat.major as u32, stat.minor as u32),
-                        stat.name.clone(),
-                    );
-                }
-                let last = std::mem::replace(last, stat.clone());
-                disk.busy += millis_since(stat.time_in_progress, last.time_in_progress);
-                let reads = |stat: &DiskStat| [stat.reads, stat.time_reading, stat.sectors_read];
-                let writes =
-                    |stat: &DiskStat| [stat.writes, stat.time_writing, stat.sectors_written];
-                let slow_reads =
-                    add(disk.reads.get_or_insert_default(), reads(&stat), reads(&last));
-                let slow_writes =
-                    add(disk.writes.get_or_insert_default(), writes(&stat), writes(&last));
-                self.is_slow |= slow_reads || slow_writes;
-                disk.oldest_request = disk.latency.map(|_| Duration::ZERO);
+            let Device { last, mut disk } =
+                known.remove(&stat.name).unwrap_or_else(|| self.discover(&stat));
+            if disk.latency.is_some() {
+                self.names.insert(number(&stat), stat.name.clone());
             }
-            self.devices.insert(stat.name, device);
+            disk.busy += millis_since(stat.time_in_progress, last.time_in_progress);
+            let reads = |stat: &DiskStat| [stat.reads, stat.time_reading, stat.sectors_read];
+            let writes = |stat: &DiskStat| [stat.writes, stat.time_writing, stat.sectors_written];
+            let slow_reads = add(disk.reads.get_or_insert_default(), reads(&stat), reads(&last));
+            let slow_writes =
+                add(disk.writes.get_or_insert_default(), writes(&stat), writes(&last));
+            self.is_slow |= slow_reads || slow_writes;
+            disk.oldest_request = disk.latency.map(|_| Duration::ZERO);
+            self.devices.insert(stat.name.clone(), Device { last: stat, disk });
+        }
+    }
+
+    fn update_topology(&mut self, stats: &[DiskStat], now: Uptime) {
+        let names = || stats.iter().map(|stat| (number(stat), &stat.name));
+        // An md or dm device exists before it has members, and has them by its first use.
+        let devices = names().zip(stats.iter().map(is_unused));
+        let hash = devices.fold(0, |hash, device| FxBuildHasher.hash_one((hash, device)));
+        let is_fresh = |(at, then)| then == hash && now.since(at) < TOPOLOGY_INTERVAL;
+        if !self.topology_read.is_some_and(is_fresh) {
+            let names = names()
+                .filter(|&(number, _)| number != 0)
+                .map(|(number, name)| (number, name.clone()));
+            self.topology = Topology::read(&self.sys_block, names.collect());
+            self.topology_read = Some((now, hash));
         }
     }
 
     /// The disk that the probes know by `number`.
     pub fn get(&mut self, number: u64) -> Option<&mut Disk> {
         let name = self.names.get(&number)?;
-        Some(&mut self.devices.get_mut(name)?.as_mut()?.disk)
+        Some(&mut self.devices.get_mut(name)?.disk)
     }
 
     pub fn list(&self) -> Vec<Disk> {
-        self.devices.values().flatten().map(|device| device.disk.clone()).collect()
+        self.devices.values().map(|device| device.disk.clone()).collect()
     }
 
-    /// Partitions are not in `/sys/block`, and dm and md devices have slaves. Both
-    /// repeat the IO of their disks.
-    fn discover(&self, stat: &DiskStat) -> Option<Device> {
-        let folder = self.sys_block.join(stat.name.replace('/', "!"));
-        let stacked =
-            folder.join("slaves").read_dir().is_ok_and(|mut slaves| slaves.next().is_some());
+    fn discover(&self, stat: &DiskStat) -> Device {
         // A device without a request queue, such as zram, has no request events.
-        let is_probed = self.probed && folder.join("mq").exists() && stat.major != 0;
-        let latency = is_probed.then(Latency::default);
-        (folder.exists() && !stacked).then(|| Device {
+        let has_queue = self.sys_block.join(stat.name.replace('/', "!")).join("mq").exists();
+        let latency = (self.probed && has_queue && stat.major != 0).then(Latency::default);
+        Device {
             last: stat.clone(),
             disk: Disk { name: stat.name.clone(), latency, ..Disk::default() },
-        })
+        }
     }
 }
 
-/// The millisecond fields wrap at 32 bits. A huge gain means a replaced device.
+/// Most loop and nbd devices are never used.
+fn is_unused(stat: &DiskStat) -> bool {
+    stat.reads == 0 && stat.writes == 0 && stat.in_progress == 0
+}
+
+fn number(stat: &DiskStat) -> u64 {
+    disk_number(stat.major as u32, stat.minor as u32)
+}
+
+/// The millisecond fields wrap at 32 bits. A gain of over half that range is really a fall,
+/// as when a device was replaced.
 fn millis_since(now: u64, before: u64) -> Duration {
     let gained = (now as u32).wrapping_sub(before as u32);
     Duration::from_millis(if gained < u32::MAX / 2 { gained.into() } else { 0 })
@@ -112,7 +145,7 @@ fn add(traffic: &mut Traffic, now: [u64; 3], before: [u64; 3]) -> bool {
     let (requests, time) = (now[0].saturating_sub(before[0]), millis_since(now[1], before[1]));
     traffic.requests = traffic.requests.saturating_add(requests);
     traffic.time += time;
-    traffic.bytes += Bytes(now[2].saturating_sub(before[2]).saturating_mul(512));
+    traffic.bytes += Bytes(now[2].saturating_sub(before[2]).saturating_mul(SECTOR_BYTES));
     time.as_secs_f64() > SLOW.as_secs_f64() * requests as f64
 }
 
@@ -128,9 +161,12 @@ mod tests {
             std::fs::create_dir_all(root.path().join("sys/block").join(name)).unwrap();
         }
         for (a, b) in [(10, 500), (13, 540)] {
-            disks.update(&format!(
-                "0 0 nvme0c0n1 5 0 8 1 0 0 0 0 0 {a} 1\n0 0 nvme1c1n1 5 0 8 1 0 0 0 0 0 {b} 1\n"
-            ));
+            disks.update(
+                &format!(
+                    "0 0 nvme0c0n1 5 0 8 1 0 0 0 0 0 {a} 1\n0 0 nvme1c1n1 5 0 8 1 0 0 0 0 0 {b} 1\n"
+                ),
+                Uptime(0),
+            );
         }
         let busy: Vec<_> = disks.list().iter().map(|disk| disk.busy.as_millis()).collect();
         assert_eq!(busy, [3, 40]);
@@ -149,8 +185,8 @@ mod tests {
             )
         };
         let mut disks = Disks::new(root.path(), false);
-        disks.update(&diskstats(u32::MAX - 99));
-        disks.update(&diskstats(400));
+        disks.update(&diskstats(u32::MAX - 99), Uptime(0));
+        disks.update(&diskstats(400), Uptime(0));
         let listed: Vec<_> = disks.list().into_iter().map(|disk| (disk.name, disk.busy)).collect();
         assert_eq!(listed, [("sda".into(), Duration::from_millis(500))]);
     }

@@ -1,174 +1,140 @@
-//! The node's memory, from meminfo and zoneinfo.
+//! The node's memory: meminfo, and the files that explain what meminfo leaves out.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 
 use super::{
-    file::{Directory, fields, pages, values_of},
-    zram,
+    block_devices::Topology,
+    file::{Directory, pages, values_of},
+    meminfo::{self, Unlisted},
+    numa::{NumaReader, huge_pages},
+    swap::{SwapReader, Swaps},
+    user_memory::MappedShmem,
+    zones::Zones,
 };
 use crate::sample::{
-    Memory, MemoryBreakdown,
+    Memory, NumaNode, SwapDevice,
     units::{Bytes, Uptime},
 };
 
-/// zoneinfo has lines for every CPU. So many bytes of it are read a second.
-const ZONEINFO_PACE: usize = 8192;
+/// zoneinfo has lines for every CPU, so it is read the less often the longer it is: so many bytes
+/// a second. A guess.
+const ZONEINFO_BYTES_PER_SECOND: usize = 8192;
 
 pub struct MemoryReader {
-    sys_block: PathBuf,
+    proc: Arc<Directory>,
+    huge_page_pools: PathBuf,
     zones: Zones,
     zones_due: Uptime,
+    swaps: SwapReader,
+    numa: NumaReader,
+    mapped_shmem: MappedShmem,
+    /// The highest MemTotal so far.
+    highest_total: Bytes,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Zones {
-    reserve: Option<Bytes>,
-    /// Free pages on the per-CPU lists, which MemFree leaves out. From 5.14 they come
-    /// and go by the tens of MiB.
-    listed: Bytes,
+pub struct Reading {
+    pub memory: Memory,
+    pub swaps: Vec<SwapDevice>,
+    pub numa: Vec<NumaNode>,
 }
 
 impl MemoryReader {
-    pub fn new(host_root: &Path) -> Self {
-        let (zones, zones_due) = Default::default();
-        Self { sys_block: host_root.join("sys/block"), zones, zones_due }
+    pub fn new(host_root: &Path, proc: Arc<Directory>, numa: NumaReader) -> Result<Self> {
+        Ok(Self {
+            swaps: SwapReader::new(host_root, proc.clone())?,
+            proc,
+            huge_page_pools: host_root.join("sys/kernel/mm/hugepages"),
+            zones: Zones::default(),
+            zones_due: Uptime::default(),
+            numa,
+            mapped_shmem: MappedShmem::default(),
+            highest_total: Bytes::ZERO,
+        })
     }
 
-    pub fn read(&mut self, proc: &Directory, now: Uptime) -> Result<Memory> {
+    pub fn read(&mut self, vmstat: &str, topology: &Topology, now: Uptime) -> Result<Reading> {
         if now >= self.zones_due {
-            let text = proc.text("zoneinfo").unwrap_or_default();
-            let listed =
-                fields(&text).filter(|(key, _)| *key == "count").map(|(_, count)| pages(count));
-            self.zones = Zones { reserve: reserve(&text), listed: listed.sum() };
-            self.zones_due = Uptime(now.0 + (1000 * text.len() / ZONEINFO_PACE) as u64);
+            let text = self.proc.text("zoneinfo").unwrap_or_default();
+            self.zones = Zones::parse(&text);
+            self.zones_due = Uptime(now.0 + (1000 * text.len() / ZONEINFO_BYTES_PER_SECOND) as u64);
         }
-        let arc = proc.text("spl/kstat/zfs/arcstats").map_or(Bytes::ZERO, |text| spare_arc(&text));
-        let mut memory = meminfo(&proc.read("meminfo")?, arc).with_context(|| {
-            format!("{}/meminfo lacks the totals or the file cache", proc.path().display())
+        let text = self.proc.read("meminfo")?;
+        let [total, swap_total, balloon, hugetlb, huge_page_size] =
+            meminfo::sizes(&text, ["MemTotal", "SwapTotal", "Balloon", "Hugetlb", "Hugepagesize"]);
+        let swaps = match swap_total > Some(Bytes::ZERO) {
+            true => self.swaps.read(&text, topology),
+            false => Swaps::default(),
+        };
+
+        // Most balloon drivers take their pages off MemTotal, and some leave them in it as used.
+        // Adding back what MemTotal has lost makes both look like a consumer that grows.
+        let balloon = balloon.unwrap_or_else(|| balloon_in(vmstat));
+        let total = total.unwrap_or_default();
+        self.highest_total = self.highest_total.max(total);
+        let off_the_total = balloon.min(self.highest_total - total);
+
+        let zones = self.zones.of_machine();
+        let mut unlisted = Unlisted {
+            per_cpu_free: zones.per_cpu_free,
+            balloon: if off_the_total > Bytes::ZERO { Bytes::ZERO } else { balloon },
+            zram: swaps.zram,
+            spare_arc: self
+                .proc
+                .text("spl/kstat/zfs/arcstats")
+                .map_or(Bytes::ZERO, |text| spare_arc(&text)),
+            huge_pages: Bytes::ZERO,
+        };
+        if let (None, Some(size)) = (hugetlb, huge_page_size) {
+            // An old meminfo counts only the pages of the default size.
+            let [count] = values_of(&text, ["HugePages_Total"]);
+            let of_default_size = Bytes(size.0.saturating_mul(count.unwrap_or(0)));
+            unlisted.huge_pages = huge_pages(&self.huge_page_pools).max(of_default_size);
+        }
+        let mut memory = meminfo::parse(&text, unlisted).with_context(|| {
+            format!("{}/meminfo lacks the totals or the file cache", self.proc.path().display())
         })?;
-        let listed = self.zones.listed.min(memory.breakdown.kernel);
-        (memory.free, memory.breakdown.kernel) =
-            (memory.free + listed, memory.breakdown.kernel - listed);
-        if memory.swap_free + memory.breakdown.swapped > Bytes::ZERO {
-            zram::correct(&mut memory, &proc.text("swaps").unwrap_or_default(), &self.sys_block);
-        }
-        Ok(Memory { reserve: self.zones.reserve, ..memory })
+        memory.total += off_the_total;
+        memory.set_aside.balloon += off_the_total;
+        memory.reserve = zones.reserve;
+        memory.swap_free = memory.swap_free - swaps.would_stay_in_ram();
+        memory.swappiness = self.proc.number("sys/vm/swappiness").and_then(|it| it.try_into().ok());
+        self.mapped_shmem.split(&mut memory.breakdown);
+        Ok(Reading { memory, swaps: swaps.devices, numa: self.numa.read(&memory, &self.zones) })
     }
 }
 
-fn meminfo(text: &str, arc: Bytes) -> Option<Memory> {
-    let required = ["MemTotal", "MemFree", "Active(file)", "Inactive(file)"];
-    let [total, free, active, inactive] = values_of(text, required).map(|kib| kib.map(Bytes::kib));
-    let (total, free, active, inactive) = (total?, free?, active?, inactive?);
-    // A kernel leaves these out when it is built without the feature.
-    let optional =
-        ["AnonPages", "Shmem", "Mapped", "SReclaimable", "SwapTotal", "SwapFree", "SwapCached"];
-    let [anon, shmem, mapped, slab, swap_total, swap_free, swap_cached] =
-        values_of(text, optional).map(|kib| Bytes::kib(kib.unwrap_or(0)));
-
-    let cache = active + inactive;
-    let dirty = values_of(text, ["Dirty", "Writeback"]).into_iter().flatten().map(Bytes::kib).sum();
-    let shrinkable = slab + arc;
-    // By subtraction, because drivers and huge pages take memory that no line shows.
-    let pinned = total - free - cache - shrinkable;
-    let breakdown = MemoryBreakdown {
-        anon: anon.min(pinned - shmem),
-        shmem,
-        kernel: pinned - shmem - anon,
-        swapped: swap_total - swap_free - swap_cached,
-        cache,
-        mapped: mapped - shmem,
-        active,
-        dirty,
-        ..MemoryBreakdown::default()
-    };
-    Some(Memory {
-        total,
-        free,
-        reserve: None,
-        shrinkable,
-        swap_free,
-        breakdown,
-        ..Memory::default()
-    })
+/// The size of a virtio or VMware balloon, on a kernel whose meminfo has no line for it.
+fn balloon_in(vmstat: &str) -> Bytes {
+    let from_there = vmstat.find("balloon_inflate").map_or("", |start| &vmstat[start..]);
+    let [inflated, deflated] = values_of(from_there, ["balloon_inflate", "balloon_deflate"]);
+    pages(inflated.unwrap_or(0)) - pages(deflated.unwrap_or(0))
 }
 
-/// The ARC counts as used in meminfo, yet shrinks to its minimum on demand.
+/// The ARC counts as used in meminfo, yet shrinks to its minimum on demand. What it holds beyond
+/// its maximum it has already failed to evict.
 fn spare_arc(arcstats: &str) -> Bytes {
     let value = |key| {
         let line = arcstats.lines().find(|line| line.split(' ').next() == Some(key))?;
         line.rsplit(' ').next()?.parse().ok().map(Bytes)
     };
-    value("size").zip(value("c_min")).map_or(Bytes::ZERO, |(size, least)| size - least)
-}
-
-/// As the kernel sums `totalreserve_pages`: each zone's high watermark, and what
-/// it protects from allocations that could have used a higher zone.
-fn reserve(zoneinfo: &str) -> Option<Bytes> {
-    let zones = zoneinfo.split("Node ").filter_map(|zone| {
-        // The per-CPU lists that follow have a `high` of their own.
-        let zone = zone.split("pagesets").next()?;
-        let [high, boost, managed] = values_of(zone, ["high", "boost", "managed"]);
-        let protection = zone
-            .split_once("protection: (")
-            .and_then(|(_, rest)| rest.split(')').next())
-            .and_then(|list| list.split(", ").filter_map(|count| count.parse().ok()).max());
-        let kept = high?.saturating_sub(boost.unwrap_or(0)).saturating_add(protection.unwrap_or(0));
-        Some(pages(kept.min(managed.unwrap_or(u64::MAX))))
-    });
-    zones.reduce(|a, b| a + b)
+    let size = value("size").map(|size| size.min(value("c_max").unwrap_or(size)));
+    size.zip(value("c_min")).map_or(Bytes::ZERO, |(size, least)| size - least)
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
-    const MEMINFO: &str = "MemTotal: 1000 kB\nMemFree: 100 kB\nActive(file): 200 kB\n\
-        Inactive(file): 50 kB\nAnonPages: 300 kB\nShmem: 40 kB\nMapped: 140 kB\n\
-        SReclaimable: 10 kB\nSwapTotal: 80 kB\nSwapFree: 60 kB\nSwapCached: 5 kB\n";
-
     #[test]
-    fn memory_that_no_line_shows_counts_as_the_kernels() {
-        let breakdown = meminfo(MEMINFO, Bytes::ZERO).unwrap().breakdown;
-        assert_eq!(breakdown.pinned(), Bytes::kib(640));
-        assert_eq!(breakdown.kernel, Bytes::kib(300));
-        assert_eq!(breakdown.swapped, Bytes::kib(15));
-        assert_eq!(breakdown.mapped, Bytes::kib(100));
-    }
-
-    #[test]
-    fn the_arc_above_its_minimum_is_not_held() {
-        let arc = spare_arc("name type data\nc_min    4    102400\nsize     4    307200\n");
-        assert_eq!(meminfo(MEMINFO, arc).unwrap().breakdown.kernel, Bytes::kib(100));
-    }
-
-    #[test]
-    fn meminfo_without_the_cache_is_unknown() {
-        assert_eq!(meminfo("MemTotal: 1000 kB\nMemFree: 100 kB\n", Bytes::ZERO), None);
-    }
-
-    #[test]
-    fn the_reserve_is_watermarks_and_protection_within_each_zone() {
-        let zoneinfo = "Node 0, zone DMA\n pages free 30\n high 7\n managed 40\n \
-            protection: (0, 300, 500)\n pagesets\n high: 99\n\
-            Node 0, zone Normal\n boost 20\n high 120\n managed 9000\n \
-            protection: (0, 0, 0)\n pagesets\n high: 99\n";
-        assert_eq!(reserve(zoneinfo), Some(pages(40 + 100)));
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-        #[test]
-        fn holdings_never_exceed_what_is_in_use(kib in prop::array::uniform5(any::<u64>())) {
-            let [total, free, active, inactive, anon] = kib;
-            let text = format!("MemTotal: {total} kB\nMemFree: {free} kB\nActive(file): {active} kB\n\
-                Inactive(file): {inactive} kB\nAnonPages: {anon} kB\n");
-            let memory = meminfo(&text, Bytes::ZERO).unwrap();
-            prop_assert!(memory.breakdown.pinned() <= memory.total - memory.free);
-        }
+    fn the_arc_is_spare_between_its_minimum_and_its_maximum() {
+        let spare = |size| {
+            spare_arc(&format!("name type data\nc_min  4  100\nc_max  4  700\nsize  4  {size}\n"))
+        };
+        assert_eq!([50, 300, 1100].map(spare), [0, 200, 600].map(Bytes));
     }
 }

@@ -1,5 +1,6 @@
 //! Reads the kernel and makes a [`Sample`] of it. Each source can fail alone.
 
+mod block_devices;
 mod cgroups;
 mod daemons;
 mod disks;
@@ -7,19 +8,23 @@ mod ebpf;
 mod file;
 pub(crate) mod kubernetes;
 mod long_wait;
+mod meminfo;
 mod memory;
 mod names;
+mod numa;
 mod paging;
 mod pressure;
 mod processes;
 mod stalls;
 mod stuck;
+mod swap;
 mod symbols;
 mod tasks;
 mod threads;
+mod user_memory;
 mod worker;
 mod worker_pool;
-mod zram;
+mod zones;
 
 use std::{
     path::Path,
@@ -34,6 +39,7 @@ use disks::Disks;
 use ebpf::Probes;
 use file::Directory;
 use memory::MemoryReader;
+use numa::NumaReader;
 use paging::PagingReader;
 use processes::ProcessesByCgroup;
 use stalls::Stalls;
@@ -61,6 +67,7 @@ pub struct Host {
     proc: Arc<Directory>,
     hierarchy: Result<Arc<Hierarchy>, Problem>,
     probes: Result<Probes, Problem>,
+    numa: NumaReader,
 }
 
 impl Host {
@@ -68,13 +75,14 @@ impl Host {
         let proc = Directory::open(root.join("proc"))
             .and_then(|proc| proc.read("meminfo").map(|_| Arc::new(proc)))
             .with_context(|| format!("--host-root {root:?} must hold the host's proc and sys"))?;
-        let hierarchy = Hierarchy::find(root).map(Arc::new);
+        let numa = NumaReader::new(root);
+        let hierarchy = Hierarchy::find(root, numa.mask()).map(Arc::new);
         let probes = match use_ebpf {
             true => Probes::attach(hierarchy.as_ref().is_ok_and(|hierarchy| hierarchy.is_v1))
                 .map_err(Problem::from),
             false => Err(Problem::new("--no-ebpf turns the probes off")),
         };
-        Ok(Self { root: root.to_owned(), proc, hierarchy, probes })
+        Ok(Self { root: root.to_owned(), proc, hierarchy, probes, numa })
     }
 
     /// Whether the probes' maps can be read with the present capabilities. True without probes.
@@ -107,13 +115,13 @@ impl Sources {
             hierarchy.as_deref().map_or("", Hierarchy::controller),
         );
         Ok(Self {
-            proc: host.proc,
+            proc: host.proc.clone(),
             tasks: TaskReader::default(),
             daemon_reader: Worker::spawn("daemons", move |is_contended| {
                 daemons.read(is_contended)
             })?,
             daemons: Vec::new(),
-            memory: MemoryReader::new(&host.root),
+            memory: MemoryReader::new(&host.root, host.proc, host.numa)?,
             paging: PagingReader::default(),
             cgroups: Cgroups::new(&host.root, hierarchy, stalls.zero())?,
             cgroups_problem,
@@ -127,15 +135,22 @@ impl Sources {
     /// The more there is, the less often cgroups are read.
     pub fn sample(&mut self, at: Uptime, headroom: Option<Bytes>) -> Sample {
         let mut states = States::default();
-        let memory = states.note(Source::Memory, self.memory.read(&self.proc, at));
-        let vmstat = states.note(Source::Paging, self.proc.read("vmstat"));
+        let (diskstats, vmstat) = (self.proc.read("diskstats"), self.proc.read("vmstat"));
+        self.disks.update(diskstats.as_deref().unwrap_or_default(), at);
+        let reading =
+            self.memory.read(vmstat.as_deref().unwrap_or_default(), &self.disks.topology, at);
+        let (memory, swaps, numa) = states
+            .note(Source::Memory, reading)
+            .map(|it| (Some(it.memory), it.swaps, it.numa))
+            .unwrap_or_default();
+        let vmstat = states.note(Source::Paging, vmstat);
         let paging = vmstat.map(|text| self.paging.read(&text)).unwrap_or_default();
         let pressure = states.note(Source::Psi, pressure::read(&self.proc)).unwrap_or_default();
         let tasks = states.note(Source::Tasks, self.tasks.read(&self.proc, at));
         let before = std::mem::replace(&mut self.last_paging, paging);
         let reclaiming = paging.reclaimed != before.reclaimed;
 
-        // Stalls are measured first, so that every cgroup and disk that they name is known by the
+        // Stalls are measured first, so that every cgroup that they name is in the tree by the
         // time that they are charged.
         let measured = self.stalls.measure(
             reclaiming || self.disks.is_slow || self.tasks.load_is_rising,
@@ -158,8 +173,7 @@ impl Sources {
             paging.oom_kills,
             at,
         );
-        self.disks
-            .update(&states.note(Source::Disks, self.proc.read("diskstats")).unwrap_or_default());
+        states.note(Source::Disks, diskstats);
         let mut still_waiting =
             self.stalls.charge(measured, &mut self.cgroups, &mut self.disks, at);
         let daemons_wait = self.daemons.iter().any(|daemon| daemon.run_delay >= NOTABLE_RUN_DELAY);
@@ -168,13 +182,16 @@ impl Sources {
             self.cgroups.set_processes(processes, at);
         }
         let tasks = tasks.map(|tasks| self.cgroups.count_tasks(tasks));
-        self.cgroups.read_details(Conditions {
-            now: at,
-            memory: memory.unwrap_or_default(),
-            headroom,
-            reclaiming,
-            is_contended: daemons_wait || self.disks.is_slow,
-        });
+        self.cgroups.read_details(
+            &self.disks.topology,
+            Conditions {
+                now: at,
+                memory: memory.unwrap_or_default(),
+                headroom,
+                reclaiming,
+                is_contended: daemons_wait || self.disks.is_slow,
+            },
+        );
         let mut cgroups = self.cgroups.list();
         cgroups.iter_mut().for_each(|cgroup| still_waiting.fill_in(cgroup));
 
@@ -192,6 +209,8 @@ impl Sources {
             pressure,
             tasks,
             disks: self.disks.list(),
+            swaps,
+            numa,
             cgroups,
             sources: states.0,
             dropped_updates,

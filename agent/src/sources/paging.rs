@@ -16,6 +16,7 @@ pub struct PagingReader {
 impl PagingReader {
     pub fn read(&mut self, vmstat: &str) -> Paging {
         let (mut paging, mut direct, mut starts) = (Paging::default(), None, None);
+        let mut written_back = None;
         for (key, value) in fields(vmstat) {
             let total = match key {
                 // Up to 4.7 these two carry the zone as a suffix, and from then on the third.
@@ -26,7 +27,9 @@ impl PagingReader {
                     continue;
                 }
                 "workingset_refault" | "workingset_refault_file" => &mut paging.refaulted,
-                "pswpin" => &mut paging.swapped_in,
+                "pswpin" | "zswpin" => &mut paging.swapped_in,
+                "pswpout" | "zswpout" => &mut paging.swapped_out,
+                "zswpwb" => &mut written_back,
                 "oom_kill" => {
                     paging.oom_kills = Some(value);
                     continue;
@@ -35,6 +38,8 @@ impl PagingReader {
             };
             *total.get_or_insert_default() += pages(value);
         }
+        // A page that zswap passes on to the device is counted out twice.
+        paging.swapped_out = paging.swapped_out.map(|out| out - written_back.unwrap_or_default());
         if let Some(direct) = direct {
             starts.inspect(|&starts| self.exclude_reclaim_at_limits(direct, starts));
             *paging.reclaimed.get_or_insert_default() += direct - self.at_limits;
@@ -66,6 +71,13 @@ mod tests {
              workingset_refault_anon 9\nworkingset_refault_file 2\n",
         );
         assert_eq!((new.reclaimed, new.refaulted), (Some(pages(7)), Some(pages(2))));
+    }
+
+    #[test]
+    fn zswap_counts_as_swap_and_its_writeback_does_not_count_again() {
+        let paging =
+            PagingReader::default().read("pswpin 1\npswpout 20\nzswpin 3\nzswpout 50\nzswpwb 15\n");
+        assert_eq!((paging.swapped_in, paging.swapped_out), (Some(pages(4)), Some(pages(55))));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Who stalled, from the probes or, without them, from procfs. The difference
 //! between the two ends here.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use foreshock_ebpf::{Account, Measure};
@@ -21,7 +21,8 @@ use super::{
 use crate::sample::{Cgroup, CgroupId, Counter, Counters, Problem, Stuck, units::Uptime};
 
 /// What reading threads' states from procfs may take of a tick, on a calm node and on one that
-/// shows stalls. The first is a fifth of the agent's budget of 0.5% of a core; the second is a guess.
+/// shows stalls. The first is a fifth of the agent's budget of 0.5% of a core; the second is a
+/// guess.
 const CALM_SWEEP: Duration = Duration::from_millis(1);
 const ALERT_SWEEP: Duration = Duration::from_millis(20);
 
@@ -220,7 +221,7 @@ fn charge_probes(
     disks: &mut Disks,
     now: Uptime,
 ) -> FxHashMap<CgroupId, Duration> {
-    let mut longest_queued = FxHashMap::<_, (u64, u64)>::default();
+    let mut disk_times = FxHashMap::<_, Vec<_>>::default();
     for (account, gain) in &reading.gains {
         let Some(owner) = owner(account, cgroups) else {
             if let Some(latency) = disks.get(account.detail).and_then(|disk| disk.latency.as_mut())
@@ -241,18 +242,25 @@ fn charge_probes(
                 Counter::ReclaimNode
             }
             Measure::RECLAIM => Counter::ReclaimLimit,
+            // dm-multipath has requests of its own, and makes each again on one of its paths.
+            _ if disks.topology.is_stacked(account.detail) => continue,
             _ => {
                 cgroups.charge(id, Counter::BlockRequests, gain.count);
-                let longest = longest_queued.entry(id).or_default();
-                *longest = (gain.nanos, account.detail).max(*longest);
+                disk_times.entry(id).or_default().push((account.detail, gain.nanos));
                 Counter::BlockTime
             }
         };
         cgroups.charge(id, counter, gain.nanos / 1000);
     }
 
-    for (id, (_, number)) in longest_queued {
-        disks.get(number).inspect(|disk| cgroups.set_disk(id, &disk.name));
+    for (id, times) in disk_times {
+        let mut by_name = BTreeMap::new();
+        for (number, nanos) in times {
+            if let Some(name) = disks.topology.name_of(number) {
+                *by_name.entry(name).or_default() += nanos as f64;
+            }
+        }
+        cgroups.set_disks(id, &by_name);
     }
 
     let mut oldest = FxHashMap::<_, Duration>::default();

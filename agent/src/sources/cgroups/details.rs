@@ -11,13 +11,13 @@ use std::{
 
 use anyhow::Result;
 
-use super::{node::Node, stat::Stat, tree::Tree};
+use super::{io::DeviceCounts, node::Node, stat::Stat, tree::Tree};
 use crate::{
     sample::{
         CgroupId, Counter, Counters, Detail, Memory, MemoryBreakdown, Problem, Role,
         units::{Bytes, Uptime},
     },
-    sources::worker_pool::WorkerPool,
+    sources::{block_devices::Topology, worker_pool::WorkerPool},
 };
 
 // The thresholds of this file are guesses. With them the agent as a whole was measured at 0.31%
@@ -42,7 +42,8 @@ const NOTABLE_SHARE: f64 = 0.000_25;
 /// How often a cgroup is read when nothing happens in it, and when it is empty as well.
 const CALM_INTERVAL: Duration = Duration::from_secs(60);
 const EMPTY_INTERVAL: Duration = Duration::from_secs(600);
-/// The same when memory is short: a heap can then grow at the cache's cost, with no change of usage.
+/// The same when memory is short: a heap can then grow at the cache's cost, with no change of
+/// usage.
 const SHORT_INTERVAL: Duration = Duration::from_secs(4);
 /// Just under the time between two ticks.
 const EVERY_TICK: Duration = Duration::from_millis(900);
@@ -78,7 +79,7 @@ impl Details {
         Ok(Self { workers: WorkerPool::spawn("cgroup-stats", work)?, any_answer: false })
     }
 
-    pub fn update(&mut self, tree: &mut Tree, conditions: Conditions) {
+    pub fn update(&mut self, tree: &mut Tree, topology: &Topology, conditions: Conditions) {
         let is_calm = conditions.headroom >= Some(AMPLE_HEADROOM)
             && !conditions.reclaiming
             && !conditions.is_contended;
@@ -88,7 +89,12 @@ impl Details {
         for (id, stat) in self.workers.call(|running| choose(tree, reads, running, conditions)) {
             self.any_answer = true;
             match (tree.nodes.get_mut(&id).filter(|node| !node.gone), stat) {
-                (Some(_), Some(stat)) => apply(tree, id, stat, conditions),
+                (Some(_), Some(mut stat)) => {
+                    if let Some(totals) = stat.io.take().filter(|_| !topology.is_empty()) {
+                        count_io(tree, id, totals, topology);
+                    }
+                    apply(tree, id, stat, conditions);
+                }
                 // With neither file, its memory is known only as part of its parent's.
                 (Some(node), None) => {
                     (node.cgroup.usage, node.cgroup.detail, node.usage_from_stat) =
@@ -220,10 +226,11 @@ fn apply(tree: &mut Tree, id: CgroupId, stat: Stat, conditions: Conditions) {
         node.schedule.is_active |= gained.get(Counter::RefaultedBytes) > Some(0);
     }
     node.schedule.is_unreadable = stat.memory.is_none();
-    let Some(memory) = stat.memory else { return };
+    let Some(mut memory) = stat.memory else { return };
+    node.schedule.mapped_shmem.split(&mut memory);
     node.schedule.has_only_stat = node.cgroup.usage.is_none() || node.usage_from_stat.is_some();
     if node.schedule.has_only_stat {
-        node.usage_from_stat = Some(memory.pinned() + memory.cache);
+        node.usage_from_stat = Some(memory.pinned() + memory.cache + memory.huge_pages);
         node.cgroup.usage = node.usage_from_stat;
     }
 
@@ -235,6 +242,28 @@ fn apply(tree: &mut Tree, id: CgroupId, stat: Stat, conditions: Conditions) {
     node.schedule.is_active |= own.held().abs_diff(held_before) >= notable_change(conditions);
     node.schedule.last_read = (own, usage);
     node.cgroup.detail = Some(Detail { read_at: conditions.now, own, is_estimate: false });
+}
+
+/// Counts a cgroup's new requests once each, however many layers they went through.
+fn count_io(tree: &mut Tree, id: CgroupId, totals: DeviceCounts, topology: &Topology) {
+    let is_leaf = tree.is_leaf(&tree.nodes[&id]);
+    let node = tree.node(id);
+    let before = node.schedule.io_totals.take();
+    if is_leaf {
+        let none = DeviceCounts::default();
+        let disks = totals.since(
+            before.as_ref().unwrap_or(if node.inherited { &totals } else { &none }),
+            topology,
+        );
+        node.cgroup
+            .counters
+            .add(Counter::DiskOperations, disks.values().sum::<f64>().round() as u64);
+        // The probes give the split by time instead.
+        if node.cgroup.counters.get(Counter::BlockTime).is_none() {
+            node.disk_use.record(&disks, &mut node.cgroup.disk_shares);
+        }
+    }
+    node.schedule.io_totals = Some(totals);
 }
 
 /// What each of the kernel's `totals` has gained since it was last read. In a cgroup that is older
@@ -304,7 +333,7 @@ mod tests {
             fs::write(folder.join("memory.current"), (100 << 20).to_string()).unwrap();
         }
         fs::write(base.join("cgroup.controllers"), "memory").unwrap();
-        let hierarchy = Hierarchy::find(root.path()).unwrap();
+        let hierarchy = Hierarchy::find(root.path(), None).unwrap();
         let (release, hung_reads) = (Arc::new(OnceLock::new()), Arc::new(AtomicUsize::new(0)));
         let (gate, count) = (release.clone(), hung_reads.clone());
         let mut details = Details::new(move |folder, _| {
@@ -313,7 +342,7 @@ mod tests {
                 gate.wait();
             }
             let memory = MemoryBreakdown { cache: Bytes::mib(100), ..MemoryBreakdown::default() };
-            Some(Stat { memory: Some(memory), counters: Counters::default() })
+            Some(Stat { memory: Some(memory), ..Stat::default() })
         })
         .unwrap();
 
@@ -324,7 +353,11 @@ mod tests {
                 now.0 += 700_000;
                 tree.refresh(&hierarchy, now, Bytes::ZERO, true);
                 identity::assign(&mut tree, &Default::default());
-                details.update(&mut tree, Conditions { now, ..Conditions::default() });
+                details.update(
+                    &mut tree,
+                    &Topology::default(),
+                    Conditions { now, ..Conditions::default() },
+                );
                 let all: Vec<_> = tree.iter().filter_map(|node| node.cgroup.detail).collect();
                 let estimates =
                     all.iter().filter(|it| it.is_estimate && it.own.anon == Bytes::mib(100));

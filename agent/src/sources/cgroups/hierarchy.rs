@@ -6,11 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::stat::{Stat, operations, parse_v1, parse_v2};
+use super::{
+    io::DeviceCounts,
+    stat::{Stat, parse_v1, parse_v2},
+};
 use crate::{
-    sample::{Counter, Counters, Memory, MemoryBreakdown, Problem, units::Bytes},
+    sample::{Cgroup, Counter, Memory, Problem, units::Bytes},
     sources::{
         file::{Directory, OpenFile, values_of},
+        numa::parse_node_list,
         pressure,
     },
 };
@@ -33,10 +37,13 @@ pub struct Hierarchy {
     freezer: Option<Directory>,
     cpuacct: Option<Directory>,
     pids: Option<Directory>,
+    cpuset: Option<Directory>,
+    /// The machine's NUMA nodes as a mask, if it has several.
+    numa_nodes: Option<u64>,
 }
 
 impl Hierarchy {
-    pub fn find(host_root: &Path) -> Result<Self, Problem> {
+    pub fn find(host_root: &Path, numa_nodes: Option<u64>) -> Result<Self, Problem> {
         let base = host_root.join("sys/fs/cgroup");
         let v2 = || {
             let folder = [base.clone(), base.join("unified")].into_iter();
@@ -53,7 +60,7 @@ impl Hierarchy {
                 .find(|name| name.to_string_lossy().split(',').any(|part| part == controller))?;
             Directory::open(base.join(name)).ok()
         };
-        let (freezer, cpuacct, pids) = (v1("freezer"), v1("cpuacct"), v1("pids"));
+        let [freezer, cpuacct, pids, cpuset] = ["freezer", "cpuacct", "pids", "cpuset"].map(v1);
         if let Some(main) = v1("memory") {
             return Ok(Self {
                 most_open_files: main.most_open_files(),
@@ -64,6 +71,8 @@ impl Hierarchy {
                 freezer,
                 cpuacct,
                 pids,
+                cpuset,
+                numa_nodes,
             });
         }
         let main = v2().ok_or_else(|| {
@@ -79,6 +88,8 @@ impl Hierarchy {
             freezer,
             cpuacct,
             pids,
+            cpuset,
+            numa_nodes,
         })
     }
 
@@ -99,17 +110,35 @@ impl Hierarchy {
         cgroup.join(if self.is_v1 { "memory.usage_in_bytes" } else { "memory.current" })
     }
 
-    /// `memory.high` counts too: the kernel all but stops a cgroup that is above it.
-    pub fn limit(&self, cgroup: &Path) -> Option<Bytes> {
-        let files: &[_] =
-            if self.is_v1 { &["memory.limit_in_bytes"] } else { &["memory.max", "memory.high"] };
-        let limits = files.iter().filter_map(|file| self.main.number(cgroup.join(file)));
-        limits.filter(|&limit| limit < UNLIMITED).min().map(Bytes)
+    /// Reads what is set for the cgroup at `path`: its limits, swappiness and NUMA nodes.
+    pub fn read_settings(&self, path: &Path, cgroup: &mut Cgroup) {
+        let number = |file| self.main.number(path.join(file));
+        let limit = |file| number(file).filter(|&limit| limit < UNLIMITED).map(Bytes);
+        if self.is_v1 {
+            cgroup.limit = limit("memory.limit_in_bytes");
+            // memsw limits RAM and swap together.
+            cgroup.swap_limit =
+                cgroup.limit.and_then(|ram| Some(limit("memory.memsw.limit_in_bytes")? - ram));
+            cgroup.swappiness = number("memory.swappiness").and_then(|it| it.try_into().ok());
+        } else {
+            [cgroup.limit, cgroup.high, cgroup.swap_limit] =
+                ["memory.max", "memory.high", "memory.swap.max"].map(limit);
+        }
+        cgroup.numa_nodes = self.allowed_numa_nodes(path);
     }
 
-    /// The kubelet offers swap only on v2.
-    pub fn swap_limit(&self, cgroup: &Path) -> Option<Bytes> {
-        if self.is_v1 { None } else { self.main.number(cgroup.join("memory.swap.max")).map(Bytes) }
+    /// A cgroup without a cpuset of its own is bound by its nearest ancestor's.
+    fn allowed_numa_nodes(&self, path: &Path) -> Option<u64> {
+        let machine = self.numa_nodes?;
+        let (tree, files): (_, &[_]) = match &self.cpuset {
+            // Linux 3.10 has only the second.
+            Some(v1) => (v1, &["cpuset.effective_mems", "cpuset.mems"]),
+            None => (self.unified.as_ref().unwrap_or(&self.main), &["cpuset.mems.effective"]),
+        };
+        let mut paths =
+            path.ancestors().flat_map(|cgroup| files.iter().map(|file| cgroup.join(file)));
+        let allowed = machine & paths.find_map(|file| parse_node_list(&tree.text(file)?))?;
+        (allowed != machine && allowed != 0).then_some(allowed)
     }
 
     /// On v2 the count includes the children's, living or gone; on v1 it does not.
@@ -138,52 +167,28 @@ impl Hierarchy {
     /// Reads a cgroup's costly files. `memory.stat` can flush the whole tree under a global lock,
     /// so call it on a worker. `None` if the cgroup has gone or has no memory controller.
     pub fn stat(&self, cgroup: &Path, node: &Memory) -> Option<Stat> {
-        let (memory, mut counters) = match self.memory_stat(cgroup, node) {
-            Some((memory, counters)) => (Some(memory), counters),
-            None => self.usage(cgroup).map(|_| (None, Counters::default()))?,
-        };
+        let parse = if self.is_v1 { parse_v1 } else { parse_v2 };
+        let read = |file: &str| self.main.number(cgroup.join(file)).map(Bytes);
+        let parsed =
+            self.main.text(cgroup.join("memory.stat")).and_then(|text| parse(&text, node, read));
+        let mut stat = parsed.or_else(|| self.usage(cgroup).map(|_| Stat::default()))?;
         let psi_tree = if self.is_v1 { self.unified.as_ref() } else { Some(&self.main) };
         for (counter, file) in
             [(Counter::PressureMemory, "memory.pressure"), (Counter::PressureIo, "io.pressure")]
         {
             let text = psi_tree.and_then(|tree| tree.text(cgroup.join(file)));
             if let Some(stalled) = text.and_then(|text| pressure::parse(&text).some) {
-                counters.add(counter, stalled.as_micros() as u64);
+                stat.counters.add(counter, stalled.as_micros() as u64);
             }
         }
-        let work = [
-            (Counter::DiskOperations, self.disk_operations(cgroup)),
-            (Counter::CpuTime, self.cpu_micros(cgroup)),
-        ];
-        for (counter, total) in work {
-            total.inspect(|&total| counters.add(counter, total));
+        if let Some(micros) = self.cpu_micros(cgroup) {
+            stat.counters.add(Counter::CpuTime, micros);
         }
-        Some(Stat { memory, counters })
-    }
-
-    fn memory_stat(&self, cgroup: &Path, node: &Memory) -> Option<(MemoryBreakdown, Counters)> {
-        let text = self.main.text(cgroup.join("memory.stat"))?;
-        let mut stat = if self.is_v1 { parse_v1(&text) } else { parse_v2(&text) }?;
-        if self.is_v1 {
-            // v1 does not tell reclaimable kernel memory from the rest. The node's split stands in.
-            let kernel =
-                Bytes(self.main.number(cgroup.join("memory.kmem.usage_in_bytes")).unwrap_or(0));
-            stat.breakdown.kernel =
-                kernel * node.breakdown.kernel.share_of(node.breakdown.kernel + node.shrinkable);
-        } else if node.breakdown.swapped > Bytes::ZERO {
-            let swapped = self.main.number(cgroup.join("memory.swap.current"));
-            stat.breakdown.swapped = Bytes(swapped.unwrap_or(0))
-                - Bytes(values_of(&text, ["swapcached"])[0].unwrap_or(0));
-        }
-        Some((stat.breakdown, stat.counters))
-    }
-
-    fn disk_operations(&self, cgroup: &Path) -> Option<u64> {
-        let tree = self.io.as_ref().unwrap_or(&self.main);
-        match tree.text(cgroup.join("io.stat")) {
-            Some(text) => Some(operations(&text)),
-            None => values_of(&tree.text(cgroup.join("blkio.throttle.io_serviced"))?, ["Total"])[0],
-        }
+        let io_tree = self.io.as_ref().unwrap_or(&self.main);
+        let io = ["io.stat", "blkio.throttle.io_serviced"]
+            .into_iter()
+            .find_map(|file| io_tree.text(cgroup.join(file)));
+        Some(Stat { io: io.map(|text| DeviceCounts::parse(&text)), ..stat })
     }
 
     fn cpu_micros(&self, cgroup: &Path) -> Option<u64> {

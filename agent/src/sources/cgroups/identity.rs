@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::{
     path::{Location, locate},
     tree::Tree,
 };
 use crate::{
-    sample::{CgroupInfo, Role, Workload},
+    sample::{CgroupId, CgroupInfo, Role, Workload, unit::KATA_OVERHEAD},
     sources::names::Names,
 };
 
@@ -20,11 +22,12 @@ struct Subtree {
 
 /// Returns whether the tree has any pod.
 pub fn assign(tree: &mut Tree, names: &Names) -> bool {
-    let mut subtrees = rustc_hash::FxHashMap::<_, Subtree>::default();
+    let mut subtrees = FxHashMap::<_, Subtree>::default();
+    let kata_pods = kata_pods(tree);
     for id in tree.order.clone().into_iter().rev() {
         let node = &tree.nodes[&id];
         let info = &node.cgroup.info;
-        let location = locate(&node.path);
+        let location = locate(kata_pods.get(&id).unwrap_or(&node.path));
         let mut subtree =
             Subtree { in_pod: matches!(location, Location::Pod { .. }), ..Subtree::default() };
         let named = name(location, names);
@@ -55,6 +58,25 @@ pub fn assign(tree: &mut Tree, names: &Names) -> bool {
         subtrees.insert(id, subtree);
     }
     subtrees[&tree.root].has_pods
+}
+
+/// For each cgroup in which Kata runs a pod's virtual machine, the path of that pod. They lie
+/// outside the pods, and are tied to theirs by the id of its sandbox.
+fn kata_pods(tree: &Tree) -> FxHashMap<CgroupId, String> {
+    let overheads = tree.iter().filter_map(|node| {
+        let sandbox = node.path.strip_prefix(KATA_OVERHEAD)?.split('/').next()?;
+        Some((node.cgroup.info.id, sandbox.trim_start_matches("kata_")))
+    });
+    let mut overheads = overheads.peekable();
+    if overheads.peek().is_none() {
+        return FxHashMap::default();
+    }
+    let pods = tree.iter().filter_map(|node| match locate(&node.path) {
+        Location::Pod { pod, container, .. } => Some((container?, pod)),
+        Location::Plain { .. } => None,
+    });
+    let pods: FxHashMap<_, _> = pods.collect();
+    overheads.filter_map(|(id, sandbox)| Some((id, (*pods.get(sandbox)?).to_owned()))).collect()
 }
 
 fn name(location: Location, names: &Names) -> Workload {

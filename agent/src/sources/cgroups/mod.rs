@@ -3,6 +3,7 @@
 mod details;
 mod hierarchy;
 mod identity;
+mod io;
 mod node;
 mod oom;
 mod owners;
@@ -11,7 +12,7 @@ mod pids;
 mod stat;
 mod tree;
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use anyhow::Result;
 pub use details::Conditions;
@@ -24,6 +25,7 @@ pub use path::pod_of;
 use tree::Tree;
 
 use super::{
+    block_devices::Topology,
     daemons::Daemon,
     names::{NameReader, Names},
     processes::ProcessesByCgroup,
@@ -186,10 +188,13 @@ impl Cgroups {
         }
     }
 
-    pub fn set_disk(&mut self, id: CgroupId, name: &str) {
-        let disk = &mut self.tree.node(id).cgroup.disk;
-        if disk.as_deref().is_none_or(|known| known != name) {
-            *disk = Some(Arc::new(name.to_owned()));
+    /// Takes the time that a cgroup's latest requests spent in each whole disk.
+    pub fn set_disks(&mut self, id: CgroupId, times: &BTreeMap<&str, f64>) {
+        let node = self.tree.node(id);
+        node.disk_use.record(times, &mut node.cgroup.disk_shares);
+        let Some((&longest, _)) = times.iter().max_by(|a, b| a.1.total_cmp(b.1)) else { return };
+        if node.cgroup.disk.as_deref().is_none_or(|known| known != longest) {
+            node.cgroup.disk = Some(Arc::new(longest.to_owned()));
         }
     }
 
@@ -215,9 +220,9 @@ impl Cgroups {
         self.tree.nodes.get(&id).is_some_and(|node| node.cgroup.info.role == Role::PodGroup)
     }
 
-    pub fn read_details(&mut self, conditions: Conditions) {
+    pub fn read_details(&mut self, topology: &Topology, conditions: Conditions) {
         if let Some((_, details)) = &mut self.mounted {
-            details.update(&mut self.tree, conditions);
+            details.update(&mut self.tree, topology, conditions);
         }
     }
 

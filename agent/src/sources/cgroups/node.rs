@@ -8,13 +8,16 @@ use std::{
 
 use nix::sys::stat::FileStat;
 
-use super::hierarchy::{Hierarchy, display};
+use super::{
+    hierarchy::{Hierarchy, display},
+    io::{DeviceCounts, DiskUse},
+};
 use crate::{
     sample::{
         Cgroup, CgroupId, CgroupInfo, Counters, MemoryBreakdown, Role,
         units::{Bytes, Uptime},
     },
-    sources::file::OpenFile,
+    sources::{file::OpenFile, user_memory::MappedShmem},
 };
 
 /// How often the children of a cgroup whose usage does not change are read. A guess.
@@ -50,6 +53,8 @@ pub struct Schedule {
     pub is_active: bool,
     /// The kernel's totals at the last reading.
     pub totals: Counters,
+    pub io_totals: Option<DeviceCounts>,
+    pub mapped_shmem: MappedShmem,
     /// The cgroup's memory and its usage, both outside its children, at the last good reading.
     pub last_read: (MemoryBreakdown, Bytes),
     /// That reading succeeded while `memory.current` could not be read.
@@ -69,6 +74,7 @@ pub struct Node {
     /// It has been removed. It stays for one tick, to take its last charges.
     pub gone: bool,
     pub schedule: Schedule,
+    pub disk_use: DiskUse,
     /// The count of OOM kills at the last reading.
     pub oom_kills: Option<u64>,
     /// The link count of its directory, which tells how many children it has.
@@ -119,6 +125,7 @@ impl Node {
             gone: false,
 
             schedule: Schedule::default(),
+            disk_use: DiskUse::default(),
             oom_kills: None,
             links: 0,
             children_read: None,
@@ -175,8 +182,7 @@ impl Node {
                 || self.cgroup.limit.is_some_and(|limit| usage > Some(limit))
         });
         if due {
-            self.cgroup.limit = walk.hierarchy.limit(&self.folder);
-            self.cgroup.swap_limit = walk.hierarchy.swap_limit(&self.folder);
+            walk.hierarchy.read_settings(&self.folder, &mut self.cgroup);
             self.limit_read = Some((walk.now, usage));
         }
     }

@@ -1,121 +1,156 @@
-//! Parses `memory.stat` and `io.stat`.
+//! Parses a cgroup's `memory.stat`, on v1 and v2.
 
+use super::io::DeviceCounts;
 use crate::{
-    sample::{Counter, Counters, MemoryBreakdown, units::Bytes},
-    sources::file::{pages, values_of},
+    sample::{Counter, Counters, Memory, MemoryBreakdown, units::Bytes},
+    sources::{
+        file::{pages, values_of},
+        user_memory::UserMemory,
+    },
 };
 
 /// A cgroup's costly files. The figures include its children's.
+#[derive(Default)]
 pub struct Stat {
-    /// `None` if `memory.stat` cannot be read.
+    /// `None` if `memory.stat` cannot be read. `mapped` still includes mapped shmem.
     pub memory: Option<MemoryBreakdown>,
     pub counters: Counters,
+    pub io: Option<DeviceCounts>,
 }
 
-/// What `memory.stat` alone says.
-#[derive(Debug, PartialEq)]
-pub struct MemoryStat {
-    pub breakdown: MemoryBreakdown,
-    pub counters: Counters,
-}
-
-/// Lines of `io.stat` can lack their values or hold several devices, so only the
-/// keys are looked at.
-pub fn operations(io_stat: &str) -> u64 {
-    let counts = io_stat
-        .split_ascii_whitespace()
-        .filter_map(|word| word.strip_prefix("rios=").or(word.strip_prefix("wios=")));
-    counts.filter_map(|count| count.parse().ok()).fold(0, u64::saturating_add)
-}
-
-pub fn parse_v1(text: &str) -> Option<MemoryStat> {
-    let [
-        anon,
-        file,
-        active,
-        inactive,
-        shmem,
-        mapped,
-        swapped,
-        refaults,
-        old_refaults,
-        major_faults,
-    ] = values_of(
+/// `read` gives the number in another of the cgroup's files.
+pub fn parse_v1(text: &str, node: &Memory, read: impl Fn(&str) -> Option<Bytes>) -> Option<Stat> {
+    let keys = [
+        "total_rss",
+        "total_cache",
+        "total_shmem",
+        "total_mapped_file",
+        "total_dirty",
+        "total_writeback",
+        "total_active_file",
+        "total_inactive_file",
+        "total_active_anon",
+        "total_inactive_anon",
+        "total_unevictable",
+    ];
+    let mut memory = user_memory(text, keys)?;
+    let [swapped, refaults, old_refaults, major_faults] = values_of(
         text,
         [
-            "total_rss",
-            "total_cache",
-            "total_active_file",
-            "total_inactive_file",
-            "total_shmem",
-            "total_mapped_file",
             "total_swap",
             "total_workingset_refault_file",
             "total_workingset_refault",
             "total_pgmajfault",
         ],
     );
-
-    let mut breakdown = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
-    breakdown.swapped = Bytes(swapped.unwrap_or(0));
-    breakdown.dirty =
-        values_of(text, ["total_dirty", "total_writeback"]).into_iter().flatten().map(Bytes).sum();
-    Some(MemoryStat { breakdown, counters: faults(refaults.or(old_refaults), major_faults) })
+    memory.swapped = Bytes(swapped.unwrap_or(0));
+    // v1 does not tell reclaimable kernel memory from the rest. The node's split stands in.
+    let held_share = node.breakdown.kernel.share_of(node.breakdown.kernel + node.shrinkable);
+    let [kernel, sockets] = ["memory.kmem.usage_in_bytes", "memory.kmem.tcp.usage_in_bytes"]
+        .map(|file| read(file).unwrap_or_default());
+    memory.kernel = kernel * held_share + sockets;
+    Some(stat(memory, refaults.or(old_refaults), major_faults))
 }
 
-pub fn parse_v2(text: &str) -> Option<MemoryStat> {
-    let [anon, file, active, inactive, shmem, mapped, refaults, old_refaults, major_faults, kernel] =
-        values_of(
-            text,
-            [
-                "anon",
-                "file",
-                "active_file",
-                "inactive_file",
-                "shmem",
-                "file_mapped",
-                "workingset_refault_file",
-                "workingset_refault",
-                "pgmajfault",
-                "kernel",
-            ],
-        );
-    let [reclaimable, sockets, slab, stacks, tables, percpu] = values_of(
+/// `read` gives the number in another of the cgroup's files.
+pub fn parse_v2(text: &str, node: &Memory, read: impl Fn(&str) -> Option<Bytes>) -> Option<Stat> {
+    let keys = [
+        "anon",
+        "file",
+        "shmem",
+        "file_mapped",
+        "file_dirty",
+        "file_writeback",
+        "active_file",
+        "inactive_file",
+        "active_anon",
+        "inactive_anon",
+        "unevictable",
+    ];
+    let mut memory = user_memory(text, keys)?;
+    let [kernel, stacks, hugetlb, refaults, old_refaults, major_faults] = values_of(
         text,
-        ["slab_reclaimable", "sock", "slab_unreclaimable", "kernel_stack", "pagetables", "percpu"],
+        [
+            "kernel",
+            "kernel_stack",
+            "hugetlb",
+            "workingset_refault_file",
+            "workingset_refault",
+            "pgmajfault",
+        ],
+    );
+    let [reclaimable, slab, tables, percpu, sockets, zswap, swap_cached] = values_of(
+        text,
+        [
+            "slab_reclaimable",
+            "slab_unreclaimable",
+            "pagetables",
+            "percpu",
+            "sock",
+            "zswap",
+            "swapcached",
+        ],
     )
     .map(|bytes| Bytes(bytes.unwrap_or(0)));
-    let mut breakdown = user_memory(anon?, file?, active?, inactive?, shmem, mapped);
-    breakdown.dirty =
-        values_of(text, ["file_dirty", "file_writeback"]).into_iter().flatten().map(Bytes).sum();
-    // The sum `kernel` came with 5.18. It also covers what has no line, such as pipes.
-    breakdown.kernel =
-        sockets + kernel.map_or(slab + stacks + tables + percpu, |all| Bytes(all) - reclaimable);
-    Some(MemoryStat { breakdown, counters: faults(refaults.or(old_refaults), major_faults) })
-}
+    let user = memory.anon + memory.shmem + memory.cache;
+    let beyond = |named: Bytes| read("memory.current").unwrap_or_default() - user - sockets - named;
 
-fn user_memory(
-    anon: u64,
-    file: u64,
-    active: u64,
-    inactive: u64,
-    shmem: Option<u64>,
-    mapped: Option<u64>,
-) -> MemoryBreakdown {
-    let cache = Bytes(active) + Bytes(inactive);
-    // `file` includes tmpfs and locked pages, which are on neither file list.
-    let shmem = shmem.map_or(Bytes(file) - cache, Bytes);
-    MemoryBreakdown {
-        anon: Bytes(anon) + Bytes(file) - cache - shmem,
-        shmem,
-        cache,
-        mapped: Bytes(mapped.unwrap_or(0)) - shmem,
-        active: Bytes(active),
-        ..MemoryBreakdown::default()
+    // The sum `kernel` came with 5.18. It includes zswap, and what has no line, such as pipes.
+    // Before, only the usage shows those, and on 5.10 page tables too.
+    memory.kernel = sockets
+        + match (kernel, stacks) {
+            (Some(all), _) => Bytes(all) - reclaimable - zswap,
+            (None, Some(stacks)) => {
+                (slab + Bytes(stacks) + tables + percpu).max(beyond(reclaimable))
+            }
+            (None, None) => slab + tables + percpu,
+        };
+    memory.compressed = zswap;
+    memory.huge_pages = match (hugetlb, kernel) {
+        (Some(hugetlb), _) => Bytes(hugetlb),
+        // 6.12 can charge huge pages to a cgroup, but has no line for them.
+        (None, Some(all)) if node.set_aside.huge_pages > Bytes::ZERO => {
+            beyond(Bytes(all)).min(node.set_aside.huge_pages)
+        }
+        (None, _) => Bytes::ZERO,
+    };
+    if node.breakdown.swapped > Bytes::ZERO {
+        // A page in the swap cache is charged as swap while it is still in RAM.
+        memory.swapped = read("memory.swap.current").unwrap_or_default() - swap_cached;
     }
+    Some(stat(memory, refaults.or(old_refaults), major_faults))
 }
 
-fn faults(refaulted_pages: Option<u64>, major_faults: Option<u64>) -> Counters {
+fn user_memory(text: &str, keys: [&str; 11]) -> Option<MemoryBreakdown> {
+    let [
+        anon,
+        file,
+        shmem,
+        mapped,
+        dirty,
+        writeback,
+        active_file,
+        inactive_file,
+        active_anon,
+        inactive_anon,
+        unevictable,
+    ] = values_of(text, keys).map(|bytes| bytes.map(Bytes));
+    let sum = |parts: [Option<Bytes>; 2]| parts.into_iter().flatten().sum();
+    let memory = UserMemory {
+        anon: anon?,
+        file: Some(file?),
+        shmem,
+        mapped: mapped.unwrap_or_default(),
+        dirty: sum([dirty, writeback]),
+        active_file: active_file?,
+        inactive_file: inactive_file?,
+        anon_lists: sum([active_anon, inactive_anon]),
+        unevictable,
+    };
+    Some(memory.breakdown())
+}
+
+fn stat(memory: MemoryBreakdown, refaulted_pages: Option<u64>, major_faults: Option<u64>) -> Stat {
     let mut counters = Counters::default();
     if let Some(count) = refaulted_pages {
         counters.add(Counter::RefaultedBytes, pages(count).0);
@@ -123,46 +158,69 @@ fn faults(refaulted_pages: Option<u64>, major_faults: Option<u64>) -> Counters {
     if let Some(count) = major_faults {
         counters.add(Counter::MajorFaults, count);
     }
-    counters
+    Stat { memory: Some(memory), counters, io: None }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Of a cgroup with a usage of 1000 and 60 in swap, on a node that has swapped and has huge pages.
+    fn v2(lines: &str) -> MemoryBreakdown {
+        let mut node = Memory::default();
+        (node.breakdown.swapped, node.set_aside.huge_pages) = (Bytes(9000), Bytes(9000));
+        let text = format!(
+            "anon 100\nfile 80\nshmem 10\nactive_file 30\ninactive_file 40\nsock 1\n\
+            slab_reclaimable 50\nslab_unreclaimable 8\n{lines}"
+        );
+        let read = |file: &str| Some(Bytes(if file == "memory.current" { 1000 } else { 60 }));
+        parse_v2(&text, &node, read).unwrap().memory.unwrap()
+    }
+
     #[test]
     fn centos_7_has_no_shmem_line_and_no_refaults() {
-        let stat = parse_v1(
-            "cache 1\nrss 1\ntotal_cache 900\ntotal_rss 500\ntotal_mapped_file 350\n\
-             total_pgmajfault 7\ntotal_inactive_file 200\ntotal_active_file 400\n",
-        )
-        .unwrap();
-        assert_eq!((stat.breakdown.anon, stat.breakdown.shmem), (Bytes(500), Bytes(300)));
-        assert_eq!(stat.counters.get(Counter::RefaultedBytes), None);
-        assert_eq!(stat.counters.get(Counter::MajorFaults), Some(7));
+        let text = "cache 1\nrss 1\ntotal_cache 900\ntotal_rss 500\ntotal_mapped_file 350\n\
+             total_pgmajfault 7\ntotal_inactive_file 200\ntotal_active_file 400\n";
+        for (locked, anon, shmem) in [(0, 500, 300), (100, 600, 200)] {
+            let text = format!("{text}total_unevictable {locked}\n");
+            let stat = parse_v1(&text, &Memory::default(), |_| None).unwrap();
+            assert_eq!(stat.memory.map(|it| (it.anon.0, it.shmem.0)), Some((anon, shmem)));
+            assert_eq!(stat.counters.get(Counter::RefaultedBytes), None);
+            assert_eq!(stat.counters.get(Counter::MajorFaults), Some(7));
+        }
     }
 
     #[test]
-    fn v2_counts_only_kernel_memory_that_cannot_be_reclaimed() {
-        let base = "anon 100\nfile 80\nshmem 10\nactive_file 30\ninactive_file 35\nsock 1\n\
-            slab_reclaimable 50\nslab_unreclaimable 8\nkernel_stack 4\npagetables 2\n";
-        let old = parse_v2(base).unwrap().breakdown;
-        assert_eq!((old.anon, old.kernel, old.cache), (Bytes(105), Bytes(15), Bytes(65)));
-        assert_eq!(parse_v2(&format!("{base}kernel 90\n")).unwrap().breakdown.kernel, Bytes(41));
+    fn kernel_memory_is_sockets_and_all_that_cannot_be_reclaimed() {
+        assert_eq!(v2("kernel 90\n").kernel, Bytes(41));
+        assert_eq!(v2("kernel_stack 4\n").kernel, Bytes(1000 - 180 - 50), "5.10 hides page tables");
     }
 
     #[test]
-    fn odd_io_stat_lines_keep_their_counts() {
-        assert_eq!(
-            operations(
-                "8:0\n8:16 253:0 rbytes=9 rios=2 wios=3\n(unknown) rios=4 cost.vrate=99.5 depth=max\n"
-            ),
-            9
-        );
+    fn a_page_in_zswap_is_held_once() {
+        let it = v2("kernel 110\nzswap 20\nzswapped 55\nswapcached 5\n");
+        assert_eq!([it.kernel, it.compressed, it.swapped], [41, 20, 55].map(Bytes));
+        assert_eq!((it.held(), it.pinned()), (Bytes(151 + 55), Bytes(151 + 20)));
+    }
+
+    #[test]
+    fn huge_pages_are_neither_held_nor_cache() {
+        for (line, huge_pages) in [("hugetlb 700\n", 700), ("", 1000 - 271)] {
+            let it = v2(&format!("kernel 90\n{line}"));
+            assert_eq!([it.pinned(), it.cache, it.huge_pages], [151, 70, huge_pages].map(Bytes));
+        }
+    }
+
+    #[test]
+    fn ramfs_counts_with_tmpfs_and_a_locked_file_as_anon() {
+        let classes =
+            |lines| Some(v2(lines)).map(|it| [it.anon.0, it.shmem.0, it.mapped.0]).unwrap();
+        assert_eq!(classes("file 280\nunevictable 200\n"), [100, 210, 0]);
+        assert_eq!(classes("file 280\nunevictable 200\nfile_mapped 230\n"), [300, 10, 30]);
     }
 
     #[test]
     fn an_empty_stat_is_unknown() {
-        assert_eq!(parse_v2(""), None);
+        assert!(parse_v2("", &Memory::default(), |_| None).is_none());
     }
 }
