@@ -18,7 +18,7 @@ pub struct Options {
     /// of many threads, or a drill of the recorder: `reset` or `frozen-recorder`
     #[arg(required = true)]
     scenarios: Vec<String>,
-    /// Any of 6.1, 6.12, 5.10 (cgroup v1), hybrid and legacy (v1, no PSI, no eBPF)
+    /// Any of 6.1, 6.12, 5.10 (cgroup v1), generic (zswap), hybrid and legacy (v1, no PSI, no eBPF)
     #[arg(long, default_value = "6.1", value_parser = Setup::find, value_delimiter = ',')]
     on: Vec<Setup>,
     /// Each seed gives a scenario other sizes and rates
@@ -65,7 +65,10 @@ fn scenarios(names: &[String], options: &Options) -> Result<()> {
     let mut runs = Vec::new();
     for &setup in &options.on {
         for name in names {
-            catalogue::find(name, 0)?;
+            if let Some(feature) = catalogue::find(name, 0)?.missing_on(setup) {
+                eprintln!("skipping {name} on {}, which lacks {feature:?}", setup.name);
+                continue;
+            }
             runs.extend(options.seed.iter().map(|&seed| Run {
                 scenario: name.clone(),
                 setup,
@@ -73,6 +76,7 @@ fn scenarios(names: &[String], options: &Options) -> Result<()> {
             }));
         }
     }
+    ensure!(!runs.is_empty(), "nothing is left to run; choose another set-up with --on");
     let extent = Extent {
         aftermath: Duration::from_secs(options.aftermath),
         until_cleared: !options.skip_clearing,

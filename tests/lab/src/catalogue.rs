@@ -2,11 +2,46 @@
 
 use fastrand::Rng;
 
-use crate::plan::{Actor, Cold, Fault, Load, Plan, Swap, Work, Workload};
+use crate::{
+    machine::{Feature, Setup},
+    plan::{Actor, Cold, Fault, Hardware, Load, Plan, Swap, Volume, Work, Workload},
+};
 
 pub struct Scenario {
     pub plan: Plan,
     pub expect: Expect,
+    /// It runs only on the set-ups that have this.
+    pub needs: Option<Feature>,
+}
+
+impl Scenario {
+    /// What it needs and the set-up does not have.
+    pub fn missing_on(&self, setup: Setup) -> Option<Feature> {
+        self.needs.filter(|&feature| !setup.has(feature))
+    }
+
+    fn needs(self, feature: Feature) -> Self {
+        Self { needs: Some(feature), ..self }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Plan)) -> Self {
+        change(&mut self.plan);
+        self
+    }
+
+    fn advises(mut self, right: Advice) -> Self {
+        if let Expect::Loud { advice, .. } = &mut self.expect {
+            *advice = Some(right);
+        }
+        self
+    }
+
+    fn names(mut self, workloads: impl IntoIterator<Item = Workload>) -> Self {
+        if let Expect::Loud { jointly, .. } = &mut self.expect {
+            jointly.extend(workloads);
+        }
+        self
+    }
 }
 
 pub enum Expect {
@@ -14,11 +49,21 @@ pub enum Expect {
         pace: Pace,
         kind: &'static str,
         culprit: Option<Workload>,
+        /// Workloads that cause it together. The warning must name each, as culprit or
+        /// contributor, and any of them is right as the culprit.
+        jointly: Vec<Workload>,
+        advice: Option<Advice>,
     },
     /// The node stays healthy for so many seconds, and nothing rises above `info`.
-    Quiet {
-        seconds: u64,
-    },
+    Quiet { seconds: u64 },
+}
+
+/// The kernel counts files in tmpfs and shared anonymous mappings alike, as `shmem`, but
+/// only files outlive their process.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Advice {
+    DeleteTmpfsFiles,
+    DeleteNoFiles,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,8 +117,62 @@ pub const ALL: &[(&str, Draw)] = &[
         });
         under_kubepods_limit(loud(node(leakers), Pace::Gradual, "memory_exhaustion", None), rng)
     }),
+    ("system-slice-limit", |rng| {
+        let leaker = Actor::service("logger", grow(pace(rng) * 0.6, None)).hot(30);
+        leak_by(leaker, [Actor::service("containerd", Work::Serve).hot(30)])
+            .with(|plan| plan.system_limit_mib = Some(rng.usize(280..320)))
+    }),
+    ("memory-high", |rng| {
+        // A throttled thread still gets 128 KiB a second. It has no hot file, which the
+        // limit would push out long before the node is short.
+        let work = Work::GrowInThreads { mib_per_second: pace(rng), threads: rng.usize(80..120) };
+        let leaker = Actor::service("indexer", work).heap(rng.usize(5..30));
+        leak_by(Actor { high_mib: Some(rng.usize(80..120)), ..leaker }, []).needs(Feature::CgroupV2)
+    }),
+    ("numa-bound", |rng| {
+        let leaker = Actor { work: grow(pace(rng) * 0.8, None), ..leaker(rng) };
+        let bind = |plan: &mut Plan| {
+            plan.hardware = Hardware { memory_mib: 1024, numa: true, ..plan.hardware };
+            for actor in &mut plan.actors {
+                actor.numa_node = matches!(actor.workload, Workload::Pod(_)).then_some(1);
+            }
+        };
+        leak_by(leaker, []).with(bind).with(bystander_beats).needs(Feature::CgroupV2)
+    }),
     ("tmpfs", |rng| {
         leak_by(Actor { work: Work::FillTmpfs { mib_per_second: pace(rng) }, ..leaker(rng) }, [])
+            .advises(Advice::DeleteTmpfsFiles)
+    }),
+    ("shared-mapping", |rng| {
+        leak_by(Actor { work: Work::GrowShared { mib_per_second: pace(rng) }, ..leaker(rng) }, [])
+            .advises(Advice::DeleteNoFiles)
+    }),
+    ("read-hot-cache", |rng| {
+        leak_by(leaker(rng), [])
+            .with(|plan| plan.actors.iter_mut().for_each(|actor| actor.hot_is_read = true))
+    }),
+    ("slow-swap", |rng| {
+        // At 60 MiB/s the disk keeps up with the leak, and the node does not stall.
+        leak_by(leaker(rng), []).with(|plan| {
+            plan.swap = Some(Swap::OnRoot { mib: 1024 });
+            plan.hardware.root_write_mib = Some(between(rng, 2.0, 3.0));
+        })
+    }),
+    ("zswap", |rng| {
+        let leaker = leaker(rng).incompressible(between(rng, 0.25, 0.35));
+        // A heap that zswap cannot shrink at all stalls the node as soon as swapping begins.
+        let sleeper = Actor::pod("sleeper", Work::Serve)
+            .heap(rng.usize(140..160))
+            .incompressible(between(rng, 0.55, 0.65));
+        let swap = Swap::OnVolume { mib: rng.usize(220..260) };
+        leak_by(leaker, [sleeper])
+            .with(|plan| (plan.swap, plan.zswap) = (Some(swap), true))
+            .needs(Feature::Zswap)
+    }),
+    ("zram-leak", |rng| {
+        let leaker = Actor { work: grow(pace(rng) * 1.5, None), ..leaker(rng) };
+        leak_by(leaker.incompressible(between(rng, 0.35, 0.5)), [])
+            .with(|plan| plan.swap = Some(Swap::Zram { mib: rng.usize(220..300) }))
     }),
     ("kernel-memory", |rng| {
         leak_by(Actor { work: Work::FillSlab { mib_per_second: pace(rng) }, ..leaker(rng) }, [])
@@ -105,13 +204,23 @@ pub const ALL: &[(&str, Draw)] = &[
     ("swap-thrash", |rng| swap_thrash(Swap::OnVolume { mib: 1024 }, rng)),
     ("zram-thrash", |rng| swap_thrash(Swap::Zram { mib: 1024 }, rng)),
     ("limit-thrash", |rng| {
-        let work = parallel(rng.usize(600..700), Load::PageFaults { on_volume: false });
+        let work = parallel(rng.usize(600..700), Load::PageFaults { on_volume: false, region: 0 });
         caused_by(
             Actor::pod("cramped", work).limit(rng.usize(50..70)),
             Pace::Sudden(10.0),
             "limit_thrash",
         )
     }),
+    ("two-limit-thrash", |rng| {
+        let pods = [0, 1].map(|region| {
+            let work = parallel(rng.usize(300..350), Load::PageFaults { on_volume: false, region });
+            Actor::pod(format!("cramped-{region}"), work).limit(rng.usize(50..70))
+        });
+        loud(node(pods.clone()), Pace::Sudden(10.0), "limit_thrash", None)
+            .names(pods.map(|pod| pod.workload))
+    }),
+    ("hog-on-dm", |rng| hog_on(Volume::DeviceMapper, rng)),
+    ("hog-on-md", |rng| hog_on(Volume::Raid1, rng)),
     ("iops-cap", |rng| {
         caused_by(
             Actor::pod("reader", parallel(rng.usize(600..700), Load::ReadDirect)),
@@ -143,7 +252,7 @@ pub const ALL: &[(&str, Draw)] = &[
         quiet(
             [Actor::pod(
                 "cramped",
-                parallel(rng.usize(8..32), Load::PageFaults { on_volume: true }),
+                parallel(rng.usize(8..32), Load::PageFaults { on_volume: true, region: 0 }),
             )
             .limit(60)],
             45,
@@ -199,6 +308,12 @@ pub const ALL: &[(&str, Draw)] = &[
     ("build", |rng| quiet([Actor::pod("build", parallel(rng.usize(8..16), Load::Compile))], 40)),
     ("deep-queue", |rng| {
         quiet([Actor::pod("reader", parallel(rng.usize(8..16), Load::ReadDirect))], 40)
+    }),
+    ("slow-boot", |rng| {
+        let services = ["containerd", "journald", "cloud-agent"]
+            .map(|name| Actor::service(name, Work::Serve).hot(rng.usize(15..40)));
+        quiet(services, 70)
+            .with(|plan| (plan.hardware.root_iops, plan.starts_at_boot) = (100, true))
     }),
     ("pause-freeze-churn", |rng| {
         let jobs = (0..4).map(|number| {
@@ -259,7 +374,8 @@ fn leaker(rng: &mut Rng) -> Actor {
 }
 
 fn loud(plan: Plan, pace: Pace, kind: &'static str, culprit: Option<Workload>) -> Scenario {
-    Scenario { plan, expect: Expect::Loud { pace, kind, culprit } }
+    let expect = Expect::Loud { pace, kind, culprit, jointly: Vec::new(), advice: None };
+    Scenario { plan, expect, needs: None }
 }
 
 fn caused_by(culprit: Actor, pace: Pace, kind: &'static str) -> Scenario {
@@ -289,18 +405,29 @@ fn swap_thrash(swap: Swap, rng: &mut Rng) -> Scenario {
 fn hung_by(fault: Fault, rng: &mut Rng) -> Scenario {
     let writers =
         (0..rng.usize(1..4)).map(|number| Actor::pod(format!("db-{number}"), Work::WriteVolume));
-    let volume_is_mapped = matches!(fault, Fault::SuspendVolume);
-    let plan = Plan { faults: vec![(0.0, fault)], volume_is_mapped, ..node(writers) };
+    let volume =
+        if matches!(fault, Fault::SuspendVolume) { Volume::DeviceMapper } else { Volume::Disk };
+    let plan = Plan { faults: vec![(0.0, fault)], volume, ..node(writers) };
     loud(plan, Pace::Hung, "tasks_stuck", None)
 }
 
-/// The limit spares the kubelet, so a bystander pod takes over the beat.
-fn under_kubepods_limit(mut scenario: Scenario, rng: &mut Rng) -> Scenario {
-    scenario.plan.kubepods_limit_mib = Some(rng.usize(440..480));
-    (scenario.plan.actors[0].work, scenario.plan.actors[1].work) = (Work::Serve, Work::Beat);
-    scenario
+/// QEMU throttles reads and writes in separate queues, so only writes hold up a sync.
+fn hog_on(volume: Volume, rng: &mut Rng) -> Scenario {
+    let writer = Actor::pod("writer", parallel(rng.usize(600..700), Load::WriteDirect));
+    caused_by(writer, Pace::Sudden(10.0), "io_saturation").with(|plan| {
+        (plan.volume, plan.beat_on_volume, plan.hardware.volume_iops) = (volume, true, 300);
+    })
+}
+
+fn under_kubepods_limit(scenario: Scenario, rng: &mut Rng) -> Scenario {
+    scenario.with(|plan| plan.kubepods_limit_mib = Some(rng.usize(440..480))).with(bystander_beats)
+}
+
+/// Where only the pods run short, the kubelet is spared, so one of them takes over the beat.
+fn bystander_beats(plan: &mut Plan) {
+    (plan.actors[0].work, plan.actors[1].work) = (Work::Serve, Work::Beat);
 }
 
 fn quiet(actors: impl IntoIterator<Item = Actor>, seconds: u64) -> Scenario {
-    Scenario { plan: node(actors), expect: Expect::Quiet { seconds } }
+    Scenario { plan: node(actors), expect: Expect::Quiet { seconds }, needs: None }
 }

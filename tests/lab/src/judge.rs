@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    catalogue::{self, Expect, Pace},
+    catalogue::{self, Advice, Expect, Pace},
     machine::{Image, Setup},
     peers,
     plan::{Plan, Workload},
@@ -63,6 +63,14 @@ pub fn run(
     if replay["warnings"] != replay["recorded_warnings"] {
         verdict.misses.push("the replay differs from the live run".to_owned());
     }
+    // The agent's first samples come before the host's first poll.
+    let mut recorded = replay["recorded_warnings"].as_array().into_iter().flatten();
+    if guest.starts_at_boot
+        && verdict.first.is_none()
+        && recorded.any(|warning| warning["severity"] != "info")
+    {
+        verdict.misses.push("a false alarm at boot".to_owned());
+    }
     Ok(verdict)
 }
 
@@ -110,7 +118,7 @@ pub fn judge(observed: &Observed, expect: &Expect) -> Verdict {
             require(verdict.onset.is_none(), "the scenario does not count: the node stalled");
             require(first.is_none(), "a false alarm");
         }
-        Expect::Loud { pace, kind, culprit } => {
+        Expect::Loud { pace, kind, culprit, jointly, advice } => {
             let warned = first.map(|(at, _)| *at);
             require(
                 verdict.onset.is_some() || *pace == Pace::Hung,
@@ -144,18 +152,48 @@ pub fn judge(observed: &Observed, expect: &Expect) -> Verdict {
                 .flat_map(|poll| &poll.warnings)
                 .filter(|warning| warning.severity != "info");
             let alerts: BTreeSet<_> = raised
+                .clone()
                 .map(|warning| (&warning.kind, warning.culprit.as_ref().map(|it| &it.cgroup)))
                 .collect();
             require(alerts.len() <= 1, "more than one warning");
             require(first.is_none_or(|(_, warning)| warning.kind == *kind), "the wrong kind");
+            let named = verdict.culprit().map(str::to_owned);
             require(
-                verdict.culprit().map(str::to_owned) == culprit.as_ref().map(Workload::label),
+                named == culprit.as_ref().map(Workload::label)
+                    || jointly.iter().any(|workload| named == Some(workload.label())),
                 "the wrong culprit",
             );
+            require(
+                jointly.is_empty()
+                    || raised.clone().any(|warning| jointly.iter().all(|it| names(warning, it))),
+                "not every cause is named",
+            );
+            let deletes_files = raised.clone().any(|it| says_to_delete_files(&it.advice));
+            match advice {
+                Some(Advice::DeleteTmpfsFiles) => {
+                    require(deletes_files, "no advice to delete the files")
+                }
+                Some(Advice::DeleteNoFiles) => {
+                    require(!deletes_files, "advice to delete files that do not exist")
+                }
+                None => {}
+            }
         }
     }
     verdict.misses = misses;
     verdict
+}
+
+fn names(warning: &Warning, workload: &Workload) -> bool {
+    warning.culprit.iter().chain(&warning.contributors).any(|it| it.cgroup == workload.label())
+}
+
+/// Whether one clause of the advice has both the verb and the files.
+fn says_to_delete_files(advice: &str) -> bool {
+    advice.to_lowercase().split(['.', ',', ';', ':', '(']).any(|clause| {
+        let has = |words: [&str; 2]| clause.split_whitespace().any(|word| words.contains(&word));
+        has(["delete", "remove"]) && has(["file", "files"])
+    })
 }
 
 impl Verdict {
@@ -188,10 +226,57 @@ impl fmt::Display for Verdict {
         )?;
         if let Some((_, warning)) = &self.first {
             writeln!(f, "said      {}: {}", warning.kind, warning.summary)?;
+            writeln!(f, "advised   {}", warning.advice)?;
         }
         match &self.misses[..] {
             [] => write!(f, "PASS"),
             misses => write!(f, "MISS: {}", misses.join("; ")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::watch::Poll;
+
+    /// The misses of a scenario in which the agent gives this one warning.
+    fn misses(scenario: &str, mut warning: Value) -> Vec<String> {
+        let rest = json!({"kind": "", "severity": "critical", "summary": "", "victims": []});
+        warning.as_object_mut().unwrap().extend(rest.as_object().unwrap().clone());
+        let warnings = vec![serde_json::from_value(warning).unwrap()];
+        let poll = Poll { at: Duration::ZERO, warnings, took: None, sample_age_seconds: None };
+        let observed = Observed { polls: vec![poll], ..Observed::default() };
+        judge(&observed, &catalogue::find(scenario, 1).unwrap().expect).misses
+    }
+
+    #[test]
+    fn joint_causes_must_all_be_named_and_either_may_be_the_culprit() {
+        let [a, b, other] = ["cramped-0", "cramped-1", "web-1"]
+            .map(|pod| json!({"cgroup": format!("lab/{pod}/app")}));
+        for (warning, expected) in [
+            (json!({"contributors": [a, b]}), None),
+            (json!({"culprit": b, "contributors": [a]}), None),
+            (json!({"culprit": a}), Some("not every cause is named")),
+            (json!({"culprit": other, "contributors": [a, b]}), Some("the wrong culprit")),
+        ] {
+            let misses = misses("two-limit-thrash", warning);
+            let miss =
+                misses.iter().find(|miss| miss.contains("named") || miss.contains("culprit"));
+            assert_eq!(miss.map(String::as_str), expected);
+        }
+    }
+
+    #[test]
+    fn only_files_in_tmpfs_are_to_be_deleted() {
+        let is_right = |scenario, advice| {
+            !misses(scenario, json!({"advice": advice})).iter().any(|miss| miss.contains("advice"))
+        };
+        let delete = "Delete the files that lab/leaker/app keeps in tmpfs, then set a limit.";
+        let restart = "Delete or restart lab/leaker/app: it has no files in tmpfs.";
+        assert!(is_right("tmpfs", delete) && !is_right("tmpfs", restart));
+        assert!(is_right("shared-mapping", restart) && !is_right("shared-mapping", delete));
     }
 }

@@ -1,4 +1,4 @@
-//! A QEMU guest: 768 MiB, two CPUs, no swap, and a slow root disk. An initramfs
+//! A QEMU guest, by default with 768 MiB, two CPUs, no swap, and a slow root disk. An initramfs
 //! cannot be evicted, so all programs and data live on that disk.
 
 use std::{
@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail};
 use xshell::{Shell, cmd};
 
 use crate::{
-    plan::{Cgroups, MIB, Plan, Signal},
+    plan::{Cgroups, Hardware, MIB, Plan, Signal, Volume},
     ports::free_ports,
     process::Running,
     scrape,
@@ -49,15 +49,33 @@ pub const ARM64: Setup = Setup {
     ..REFERENCE
 };
 
-pub const SETUPS: [Setup; 5] = [
+/// Debian's kernel for real hardware. The cloud kernels are built without zswap.
+const GENERIC_KERNEL: &str = "linux-image-amd64";
+
+/// What a scenario may need, and only some set-ups have.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Feature {
+    CgroupV2,
+    Zswap,
+}
+
+pub const SETUPS: [Setup; 6] = [
     REFERENCE,
     Setup { name: "6.12", package: "linux-image-6.12-cloud-amd64", ..REFERENCE },
     Setup { name: "5.10", suite: "bullseye", cgroups: Cgroups::V1, ..REFERENCE },
+    Setup { name: "generic", package: GENERIC_KERNEL, ..REFERENCE },
     Setup { name: "hybrid", cgroups: Cgroups::Hybrid, ..REFERENCE },
     Setup { name: "legacy", cgroups: Cgroups::V1, legacy: true, ..REFERENCE },
 ];
 
 impl Setup {
+    pub fn has(self, feature: Feature) -> bool {
+        match feature {
+            Feature::CgroupV2 => self.cgroups == Cgroups::V2,
+            Feature::Zswap => self.package == GENERIC_KERNEL,
+        }
+    }
+
     pub fn busybox(self) -> Result<PathBuf> {
         busybox(self.arch)
     }
@@ -80,6 +98,11 @@ const MODULES: &[&str] = &[
     "virtio_pci_modern_dev",
     "virtio_pci",
     "virtio_blk",
+    "crc16",
+    "crc32c_generic",
+    "mbcache",
+    "jbd2",
+    "ext4",
     "failover",
     "net_failover",
     "virtio_net",
@@ -90,6 +113,9 @@ const MODULES: &[&str] = &[
     "zram",
     "dm-mod",
 ];
+
+/// Bytes a second.
+const DISK_BANDWIDTH: usize = 60 * MIB;
 
 const INIT: &str = "#!/busybox sh
 set -e
@@ -108,6 +134,10 @@ pub struct Image {
     setup: Setup,
     kernel: PathBuf,
     has_peers: bool,
+    starts_at_boot: bool,
+    hardware: Hardware,
+    /// The files of the disks under the volume.
+    volume_disks: Vec<&'static str>,
     folder: tempfile::TempDir,
 }
 
@@ -116,7 +146,19 @@ impl Image {
         plan.cgroups = setup.cgroups;
         plan.agent_flags.extend(setup.legacy.then(|| "--no-ebpf".to_owned()));
         let fill = |shell: &Shell| root_files(shell, binaries, &plan);
-        Ok(Self { has_peers: plan.peers, ..Self::assemble(setup, &[], "/bin/guest init", fill)? })
+        let is_raid = plan.volume == Volume::Raid1;
+        let modules: &[_] = if is_raid { &["md-mod", "raid1"] } else { &[] };
+        let mut image = Self::assemble(setup, modules, "/bin/guest init", fill)?;
+        (image.has_peers, image.hardware) = (plan.peers, plan.hardware);
+        image.starts_at_boot = plan.starts_at_boot;
+        if is_raid {
+            let (shell, folder) = (tools::shell()?, image.folder.path());
+            cmd!(shell, "cp --sparse=always {folder}/volume.img {folder}/mirror.img")
+                .quiet()
+                .run()?;
+            image.volume_disks.push("mirror.img");
+        }
+        Ok(image)
     }
 
     /// An image that loads more `modules` and runs `init`. `fill` gets a shell whose
@@ -147,12 +189,20 @@ impl Image {
         cmd!(shell, "mke2fs {ext4...} -d root root.img 4G").read()?;
         cmd!(shell, "mke2fs {ext4...} volume.img 2G").read()?;
         shell.remove_path("root")?;
-        Ok(Self { setup, kernel, has_peers: false, folder })
+        Ok(Self {
+            setup,
+            kernel,
+            has_peers: false,
+            starts_at_boot: false,
+            hardware: Hardware::default(),
+            volume_disks: vec!["volume.img"],
+            folder,
+        })
     }
 
     /// The guest's console and recording are kept under `name` in `target/lab`.
     pub fn boot(&self, name: &str) -> Result<Guest> {
-        self.boot_with(name, 768, "")
+        self.boot_with(name, self.hardware.memory_mib, "")
     }
 
     /// `forwards` are more options for QEMU's user network, each after a comma.
@@ -164,8 +214,6 @@ impl Image {
             Arch::Amd64 => (&[], "ttyS0"),
             Arch::Arm64 => (&["-machine", "virt", "-cpu", "cortex-a72"], "ttyAMA0"),
         };
-        let drive =
-            |file, limits| format!("file={file},format=raw,if=virtio,cache=unsafe,{limits}");
         let mut qemu = Command::new(format!("qemu-system-{}", self.setup.arch.machine()))
             .current_dir(self.folder.path())
             .args(board)
@@ -174,14 +222,8 @@ impl Image {
             .args(["-display", "none", "-serial", "stdio", "-initrd", "initramfs", "-kernel"])
             .arg(&self.kernel)
             .args(["-append", &format!("console={serial} loglevel=2 panic=-1 no_timer_check delayacct {psi}")])
-            .args([
-                "-drive",
-                &drive("root.img", "throttling.iops-total=300,throttling.bps-total=62914560"),
-            ])
-            .args([
-                "-drive",
-                &drive("volume.img", "throttling.iops-total=600,throttling.bps-total=62914560"),
-            ])
+            .args(self.drive_options())
+            .args(self.numa_options(memory_mib))
             .args([
                 "-netdev",
                 &format!("user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:9747,hostfwd=tcp:127.0.0.1:{exporter_port}-:9100{forwards}"),
@@ -211,7 +253,33 @@ impl Image {
             signals,
             url: format!("http://127.0.0.1:{port}"),
             exporter_url: self.has_peers.then(|| format!("http://127.0.0.1:{exporter_port}")),
+            starts_at_boot: self.starts_at_boot,
             console: console.to_owned(),
+        })
+    }
+
+    fn drive_options(&self) -> impl Iterator<Item = String> {
+        let Hardware { root_iops, root_write_mib, volume_iops, .. } = self.hardware;
+        let volume = self.volume_disks.iter().map(move |&file| (file, volume_iops, None));
+        let disks = [("root.img", root_iops, root_write_mib)].into_iter().chain(volume);
+        disks.flat_map(|(file, iops, write_mib)| {
+            let bandwidth = match write_mib.map(|mib| (mib * MIB as f64) as usize) {
+                Some(write) => format!("bps-read={DISK_BANDWIDTH},throttling.bps-write={write}"),
+                None => format!("bps-total={DISK_BANDWIDTH}"),
+            };
+            let limits = format!("throttling.iops-total={iops},throttling.{bandwidth}");
+            ["-drive".to_owned(), format!("file={file},format=raw,if=virtio,cache=unsafe,{limits}")]
+        })
+    }
+
+    fn numa_options(&self, memory_mib: usize) -> impl Iterator<Item = String> {
+        (0..2).filter(|_| self.hardware.numa).flat_map(move |node| {
+            [
+                "-object".to_owned(),
+                format!("memory-backend-ram,id=memory{node},size={}M", memory_mib / 2),
+                "-numa".to_owned(),
+                format!("node,nodeid={node},cpus={node},memdev=memory{node}"),
+            ]
         })
     }
 }
@@ -284,6 +352,7 @@ pub struct Guest {
     /// The agent's address.
     pub url: String,
     pub exporter_url: Option<String>,
+    pub starts_at_boot: bool,
     console: PathBuf,
 }
 

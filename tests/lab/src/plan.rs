@@ -16,6 +16,11 @@ pub struct Plan {
     pub crowds: bool,
     /// A limit on all pods together.
     pub kubepods_limit_mib: Option<usize>,
+    /// A limit on all system services together.
+    pub system_limit_mib: Option<usize>,
+    pub hardware: Hardware,
+    /// The scenario starts as soon as the agent answers, while the actors page in.
+    pub starts_at_boot: bool,
     pub actors: Vec<Actor>,
     /// Record on the volume, and not on the root disk.
     pub records_on_volume: bool,
@@ -24,8 +29,11 @@ pub struct Plan {
     /// Run earlyoom and node_exporter, and report what the other peers look at.
     pub peers: bool,
     pub swap: Option<Swap>,
-    /// The volume is a device-mapper device, which can be suspended.
-    pub volume_is_mapped: bool,
+    /// Swapped pages go to zswap's compressed pool first.
+    pub zswap: bool,
+    pub volume: Volume,
+    /// The stand-in kubelet syncs a file on the volume too.
+    pub beat_on_volume: bool,
     /// Files under `/proc/sys`, and their values.
     pub sysctls: Vec<(String, String)>,
     /// The pods outweigh the daemons for CPU time, and the agent is one of them.
@@ -33,7 +41,53 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Hardware {
+    pub memory_mib: usize,
+    /// Each of two NUMA nodes has one CPU and half of the memory.
+    pub numa: bool,
+    pub root_iops: u32,
+    /// The MiB a second that the root disk writes, if that is less than it reads.
+    pub root_write_mib: Option<f64>,
+    /// Of each disk under the volume.
+    pub volume_iops: u32,
+}
+
+impl Default for Hardware {
+    fn default() -> Self {
+        Self {
+            memory_mib: 768,
+            numa: false,
+            root_iops: 300,
+            root_write_mib: None,
+            volume_iops: 600,
+        }
+    }
+}
+
+/// What the filesystem at `/volume` is on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Volume {
+    #[default]
+    Disk,
+    /// A linear map of the disk, which can be suspended.
+    DeviceMapper,
+    /// An md mirror of two disks.
+    Raid1,
+}
+
+impl Volume {
+    pub fn device(self) -> &'static str {
+        match self {
+            Self::Disk => "/dev/vdb",
+            Self::DeviceMapper => "/dev/dm-0",
+            Self::Raid1 => "/dev/md0",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Swap {
+    OnRoot { mib: usize },
     OnVolume { mib: usize },
     Zram { mib: usize },
 }
@@ -60,14 +114,22 @@ pub enum Cgroups {
 pub struct Actor {
     pub workload: Workload,
     pub limit_mib: Option<usize>,
+    /// Its `memory.high`.
+    pub high_mib: Option<usize>,
+    /// Its `cpuset.mems`.
+    pub numa_node: Option<usize>,
     /// Seconds after the scenario's start. Without it, the actor is there before.
     pub arrives: Option<f64>,
     /// It keeps this much of a file of its own mapped and hot, as programs do.
     pub hot_mib: usize,
+    /// It keeps that file hot with `read`, and does not map it.
+    pub hot_is_read: bool,
     /// It holds this much from its first moment.
     pub heap_mib: usize,
     /// It uses its whole heap all the time, so swapping it out does not help.
     pub heap_is_hot: bool,
+    /// The share of each page of its heap that is random, and so does not compress.
+    pub incompressible: f64,
     /// It has read this much cache once, before the start.
     pub cold: Option<Cold>,
     /// What it does from the scenario's start.
@@ -89,6 +151,16 @@ pub enum Work {
     Grow {
         mib_per_second: f64,
         by_mib: Option<usize>,
+    },
+    /// Grows from many threads. Over `memory.high` the kernel puts each thread that
+    /// allocates to sleep for up to 2 s, and the others go on.
+    GrowInThreads {
+        mib_per_second: f64,
+        threads: usize,
+    },
+    /// Touches ever more of one shared anonymous mapping, as PostgreSQL does with its buffers.
+    GrowShared {
+        mib_per_second: f64,
     },
     /// Grows, and on top of that makes garbage that it frees every so often.
     Sawtooth {
@@ -138,11 +210,15 @@ pub enum Load {
     Spin,
     /// Runs short processes that compute and allocate.
     Compile,
+    /// Reads random pages of the root disk.
     ReadDirect,
+    /// Writes random pages of the volume's device.
+    WriteDirect,
     WriteBuffered,
-    /// Touches random pages of 200 MiB of a mapped disk.
+    /// Touches random pages of 200 MiB of a mapped disk. Different regions share no pages.
     PageFaults {
         on_volume: bool,
+        region: usize,
     },
 }
 
@@ -157,10 +233,14 @@ impl Actor {
         Self {
             workload,
             limit_mib: None,
+            high_mib: None,
+            numa_node: None,
             arrives: None,
             hot_mib: 0,
+            hot_is_read: false,
             heap_mib: 0,
             heap_is_hot: false,
+            incompressible: 0.0,
             cold: None,
             work,
         }
@@ -180,6 +260,10 @@ impl Actor {
 
     pub fn heap(self, heap_mib: usize) -> Self {
         Self { heap_mib, ..self }
+    }
+
+    pub fn incompressible(self, incompressible: f64) -> Self {
+        Self { incompressible, ..self }
     }
 
     pub fn cold(self, cold: Cold) -> Self {

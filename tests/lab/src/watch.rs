@@ -23,6 +23,9 @@ pub const LATE_BEAT: Duration = Duration::from_millis(1500);
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 const LONGEST_RUNWAY: Duration = Duration::from_secs(180);
 
+/// How long the stand-in kubelet may take to page in, when a scenario starts at boot.
+const FIRST_BEAT: Duration = Duration::from_secs(45);
+
 /// How long a warning may outlast its cause.
 const LONGEST_CLEARING: Duration = Duration::from_secs(150);
 
@@ -62,8 +65,12 @@ pub struct Warning {
     pub kind: String,
     pub severity: String,
     pub seconds_to_stall: Option<f64>,
-    pub culprit: Option<Culprit>,
+    pub culprit: Option<Named>,
+    #[serde(default)]
+    pub contributors: Vec<Named>,
     pub summary: String,
+    #[serde(default)]
+    pub advice: String,
     pub victims: Vec<Victim>,
 }
 
@@ -72,8 +79,9 @@ pub struct Victim {
     pub wait_site: Option<String>,
 }
 
+/// A workload that a warning names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Culprit {
+pub struct Named {
     pub cgroup: String,
 }
 
@@ -127,7 +135,8 @@ fn follow_signals(
     start: Instant,
     aftermath: Duration,
 ) -> Result<Observed> {
-    let (mut last_beat, mut observed) = (start, Observed::default());
+    let mut last_beat = if guest.starts_at_boot { start + FIRST_BEAT } else { start };
+    let mut observed = Observed::default();
     loop {
         let signal = guest.signal(Duration::from_millis(100))?;
         let now = signal.as_ref().map_or_else(Instant::now, |(at, _)| *at);

@@ -26,7 +26,7 @@ fn run(scenario: &str, setup: &str) -> Verdict {
 #[test]
 #[ignore = "needs QEMU; run `cargo xtask test`"]
 fn the_probes_agree_with_ground_truth_on_every_kernel() {
-    for setup in SETUPS.into_iter().filter(|setup| !setup.legacy) {
+    for setup in SETUPS.into_iter().filter(|setup| !setup.legacy && setup.name != "generic") {
         assert!(truth::run(setup, &binaries()).unwrap(), "on {}", setup.name);
     }
 }

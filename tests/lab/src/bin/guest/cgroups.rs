@@ -21,6 +21,15 @@ pub fn mount_fs(kind: &str, at: &str, options: &str) -> Result<()> {
         .with_context(|| format!("mount {at}"))
 }
 
+/// Makes v2's `controllers` available to the cgroup, from the root down.
+fn enable_controllers(path: &str, controllers: &str) -> Result<()> {
+    let ancestors: Vec<_> = Path::new(path).ancestors().skip(1).collect();
+    for ancestor in ancestors.into_iter().rev() {
+        fs::write(Path::new(BASE).join(ancestor).join("cgroup.subtree_control"), controllers)?;
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy)]
 pub struct Layout(pub Cgroups);
 
@@ -102,13 +111,7 @@ impl Layout {
             fs::create_dir_all(root.join(path))?;
         }
         if self.0 == Cgroups::V2 {
-            let mut ancestors: Vec<_> = Path::new(path).ancestors().skip(1).collect();
-            while let Some(ancestor) = ancestors.pop() {
-                fs::write(
-                    Path::new(BASE).join(ancestor).join("cgroup.subtree_control"),
-                    "+memory +io +cpu +pids",
-                )?;
-            }
+            enable_controllers(path, "+memory +io +cpu +pids")?;
         }
         Ok(())
     }
@@ -122,6 +125,17 @@ impl Layout {
     pub fn limit(self, path: &str, mib: usize) -> Result<()> {
         let file = if self.0 == Cgroups::V2 { "memory.max" } else { "memory.limit_in_bytes" };
         Ok(fs::write(self.roots()[0].join(path).join(file), (mib * MIB).to_string())?)
+    }
+
+    /// Only v2 has `memory.high`.
+    pub fn throttle(self, path: &str, mib: usize) -> Result<()> {
+        Ok(fs::write(format!("{BASE}/{path}/memory.high"), (mib * MIB).to_string())?)
+    }
+
+    /// Binds the cgroup's memory to a NUMA node, on v2.
+    pub fn bind(self, path: &str, node: usize) -> Result<()> {
+        enable_controllers(path, "+cpuset")?;
+        Ok(fs::write(format!("{BASE}/{path}/cpuset.mems"), node.to_string())?)
     }
 
     /// On v2's scale, where the default is 100.

@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 use foreshock_lab::{
     plan::{Fault, Plan, Signal, Work, Workload},
+    process::number_after,
     scrape,
     wait::{Fatal, retry},
 };
@@ -51,12 +52,17 @@ pub fn run(plan: &Plan) -> Result<()> {
     if let Some(mib) = plan.kubepods_limit_mib {
         layout.limit(layout.kubepods(), mib)?;
     }
+    if let Some(mib) = plan.system_limit_mib {
+        layout.create("system.slice")?;
+        layout.limit("system.slice", mib)?;
+    }
     mlockall(MlockAllFlags::MCL_CURRENT)?;
     prepare(plan, layout)?;
     let _agent = start_agent(plan, layout)?;
     if plan.peers {
         peers::start(layout)?;
     }
+    std::thread::spawn(log_memory);
     // Later there may be no PID for it.
     let told_to_stop = std::thread::spawn(|| std::io::stdin().read_line(&mut String::new()));
 
@@ -64,7 +70,7 @@ pub fn run(plan: &Plan) -> Result<()> {
         Supervisor { plan, layout, running: plan.actors.iter().map(|_| None).collect() };
     supervisor.supervise(None)?;
     let early = || plan.actors.iter().filter(|actor| actor.arrives.is_none());
-    while !early().all(work::is_ready) {
+    while !plan.starts_at_boot && !early().all(work::is_ready) {
         sleep(Duration::from_millis(100));
     }
     if plan.doctor {
@@ -72,7 +78,9 @@ pub fn run(plan: &Plan) -> Result<()> {
         let output = doctor.args(["doctor", "--json"]).args(&plan.agent_flags).output()?;
         Signal::Doctor(String::from_utf8(output.stdout)?).send();
     }
-    sleep(BASELINE);
+    if !plan.starts_at_boot {
+        sleep(BASELINE);
+    }
 
     std::fs::write(work::STARTED, "")?;
     Signal::Start.send();
@@ -97,6 +105,20 @@ pub fn run(plan: &Plan) -> Result<()> {
     }
 }
 
+/// Shows on the console where the memory is, for whoever asks why a guest stalled.
+fn log_memory() {
+    const LINES: [&str; 8] =
+        ["MemFree", "Cached", "AnonPages", "Shmem", "Writeback", "SwapFree", "Zswap", "Zswapped"];
+    loop {
+        let meminfo = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
+        let sizes = LINES.iter().filter_map(|key| {
+            Some(format!(" {key} {}", number_after(&meminfo, &format!("\n{key}:"))? / 1024))
+        });
+        println!("MiB:{}", sizes.collect::<String>());
+        sleep(Duration::from_secs(5));
+    }
+}
+
 fn prepare(plan: &Plan, layout: Layout) -> Result<()> {
     for (name, value) in &plan.sysctls {
         std::fs::write(format!("/proc/sys/{name}"), value)?;
@@ -106,8 +128,11 @@ fn prepare(plan: &Plan, layout: Layout) -> Result<()> {
         layout.weigh(layout.kubepods(), 10_000)?;
         layout.weigh("system.slice", 10)?;
     }
-    if plan.volume_is_mapped {
-        devices::map_volume()?;
+    devices::stack_volume(plan.volume)?;
+    if plan.zswap {
+        // The older default, zbud, saves nothing on a page that does not compress by half.
+        std::fs::write("/sys/module/zswap/parameters/zpool", "zsmalloc")?;
+        std::fs::write("/sys/module/zswap/parameters/enabled", "Y")?;
     }
     plan.swap.map_or(Ok(()), devices::swap_on)
 }
@@ -187,6 +212,12 @@ impl Supervisor<'_> {
                 }
             };
             let cgroup = self.layout.make(&actor.workload, generation, actor.limit_mib)?;
+            if let Some(mib) = actor.high_mib {
+                self.layout.throttle(&cgroup, mib)?;
+            }
+            if let Some(node) = actor.numa_node {
+                self.layout.bind(&cgroup, node)?;
+            }
             let process = self
                 .layout
                 .command(&cgroup, "/bin/guest")?

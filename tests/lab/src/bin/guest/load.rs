@@ -1,10 +1,18 @@
 //! Work that many threads do at once.
 
-use std::{fs::File, hint::black_box, os::unix::fs::FileExt, process::Command, sync::Arc, thread};
+use std::{
+    fs::File,
+    hint::black_box,
+    os::unix::fs::{FileExt, OpenOptionsExt},
+    process::Command,
+    sync::Arc,
+    thread,
+};
 
 use anyhow::Result;
-use foreshock_lab::plan::{Load, MIB};
+use foreshock_lab::plan::{Load, MIB, Volume};
 use memmap2::{Advice, Mmap, MmapMut};
+use nix::libc::O_DIRECT;
 
 use crate::{
     sys,
@@ -21,15 +29,16 @@ pub fn spawn(work: impl FnOnce() -> Result<()> + Send + 'static) -> std::io::Res
 }
 
 /// What the load needs before the start: for faults, a map that has filled its limit.
-pub fn prepare(load: Load) -> Result<Option<Arc<Mmap>>> {
-    let Load::PageFaults { on_volume } = load else { return Ok(None) };
-    let map = sys::map_disk(if on_volume { "/dev/vdb" } else { "/dev/vda" }, UNUSED, SPAN)?;
+pub fn prepare(load: Load, volume: Volume) -> Result<Option<Arc<Mmap>>> {
+    let Load::PageFaults { on_volume, region } = load else { return Ok(None) };
+    let disk = if on_volume { volume.device() } else { "/dev/vda" };
+    let map = sys::map_disk(disk, UNUSED + (region * SPAN) as u64, SPAN)?;
     touch(&map);
     map.advise(Advice::Random)?;
     Ok(Some(Arc::new(map)))
 }
 
-pub fn run(load: Load, number: usize, map: Option<&Mmap>) -> Result<()> {
+pub fn run(load: Load, volume: Volume, number: usize, map: Option<&Mmap>) -> Result<()> {
     let page = || fastrand::usize(..SPAN / PAGE) * PAGE;
     match load {
         Load::Spin => loop {
@@ -42,6 +51,13 @@ pub fn run(load: Load, number: usize, map: Option<&Mmap>) -> Result<()> {
             let (disk, mut buffer) = (open_direct("/dev/vda")?, MmapMut::map_anon(PAGE)?);
             loop {
                 disk.read_exact_at(&mut buffer, UNUSED + page() as u64)?;
+            }
+        }
+        Load::WriteDirect => {
+            let disk = File::options().write(true).custom_flags(O_DIRECT).open(volume.device())?;
+            let buffer = MmapMut::map_anon(PAGE)?;
+            loop {
+                disk.write_all_at(&buffer, UNUSED + page() as u64)?;
             }
         }
         Load::WriteBuffered => {

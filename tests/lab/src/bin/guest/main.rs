@@ -36,9 +36,7 @@ fn run() -> Result<()> {
             ensure!(std::process::id() == 1, "init must be the first process");
             init::run(&plan)
         }
-        ["actor", index] => {
-            work::act(&plan.actors[index.parse::<usize>()?], cgroups::Layout(plan.cgroups))
-        }
+        ["actor", index] => work::act(&plan.actors[index.parse::<usize>()?], &plan),
         ["compile"] => load::compile(),
         ["job", job] => jobs::run(&serde_json::from_str(job)?),
         _ => bail!("unknown arguments {arguments:?}"),

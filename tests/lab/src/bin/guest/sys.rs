@@ -10,7 +10,10 @@ use std::{
 use anyhow::Result;
 use memmap2::Mmap;
 use nix::{
-    sys::wait::waitpid,
+    sys::{
+        mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous},
+        wait::waitpid,
+    },
     unistd::{ForkResult, fork},
 };
 
@@ -23,6 +26,19 @@ pub fn map_file(path: &str) -> Result<Mmap> {
 pub fn map_disk(path: &str, offset: u64, length: usize) -> Result<Mmap> {
     // SAFETY: nothing in the guest writes there, and the bytes are only touched.
     Ok(unsafe { memmap2::MmapOptions::new().offset(offset).len(length).map(&File::open(path)?) }?)
+}
+
+/// Anonymous memory that stays mapped for good, and takes no room until it is touched.
+/// `sharing` is `MAP_SHARED` or `MAP_PRIVATE`.
+pub fn reserve(length: usize, sharing: MapFlags) -> Result<&'static mut [u8]> {
+    let (size, access) = (length.try_into()?, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE);
+    // SAFETY: the mapping is new, zeroed and never unmapped, and this is its only reference.
+    unsafe {
+        let start = mmap_anonymous(None, size, access, sharing | MapFlags::MAP_NORESERVE)?;
+        // Otherwise it would grow in steps of 2 MiB.
+        madvise(start, length, MmapAdvise::MADV_NOHUGEPAGE)?;
+        Ok(std::slice::from_raw_parts_mut(start.as_ptr().cast(), length))
+    }
 }
 
 pub fn swap_on(file: &std::ffi::CStr) -> nix::Result<()> {

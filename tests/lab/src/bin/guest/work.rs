@@ -4,20 +4,24 @@ use std::{
     ffi::CString,
     fs::File,
     hint::black_box,
-    io::Write,
+    io::{Read, Seek, Write},
     os::unix::{
         fs::{FileExt, OpenOptionsExt},
         net::UnixDatagram,
     },
     path::Path,
+    sync::{Arc, Mutex},
     thread::sleep,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use foreshock_lab::plan::{Actor, Cold, MIB, Signal, Work};
+use foreshock_lab::plan::{Actor, Cold, MIB, Plan, Signal, Work};
 use memmap2::{Mmap, MmapMut};
-use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::{
+    mman::MapFlags,
+    resource::{Resource, setrlimit},
+};
 
 use crate::{cgroups::Layout, load, sys};
 
@@ -25,6 +29,9 @@ pub const STARTED: &str = "/run/started";
 pub const TMPFS_FILE: &str = "/run/filled";
 const JOBS: &str = "system.slice/jobs.service";
 pub const PAGE: usize = 4096;
+
+/// Address space for a mapping that grows: more than any guest can fill.
+const RESERVED: usize = 2048 * MIB;
 
 /// Actors work in rounds of this length, as does the stand-in kubelet's beat.
 const ROUND: Duration = Duration::from_millis(500);
@@ -37,27 +44,32 @@ pub fn is_ready(actor: &Actor) -> bool {
     Path::new(&ready_file(actor)).exists()
 }
 
-pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
+pub fn act(actor: &Actor, plan: &Plan) -> Result<()> {
     nix::sys::prctl::set_name(&CString::new(actor.workload.name())?)?;
-    let hot = (actor.hot_mib > 0)
-        .then(|| sys::map_file(&format!("/{}", actor.hot_file())))
-        .transpose()?;
-    let mut heap = Heap::default();
+    let (layout, mut hot) = (Layout(plan.cgroups), HotFile::open(actor)?);
+    let mut heap = Heap::with_noise(actor.incompressible);
     heap.resize(actor.heap_mib * MIB)?;
-    hot.iter().for_each(touch);
+    hot.touch()?;
     let _cold = actor.cold.map(|cold| fill_cache(actor, cold)).transpose()?;
-    let map =
-        if let Work::Parallel { load, .. } = actor.work { load::prepare(load)? } else { None };
+    let map = if let Work::Parallel { load, .. } = actor.work {
+        load::prepare(load, plan.volume)?
+    } else {
+        None
+    };
     if let Work::LeaveCgroups { .. } = actor.work {
         layout.create(JOBS)?;
     }
+    let shared = match actor.work {
+        Work::GrowShared { .. } => sys::reserve(RESERVED, MapFlags::MAP_SHARED)?,
+        _ => &mut [],
+    };
     File::create(ready_file(actor))?;
 
     // Time counts in rounds, so an actor that stalls also slows down.
     let (mut seconds, mut done, mut sockets) = (0.0, 0, Vec::new());
     loop {
         let round = Instant::now();
-        hot.iter().for_each(touch);
+        hot.touch()?;
         if actor.heap_is_hot {
             heap.touch();
         }
@@ -73,9 +85,15 @@ pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
         };
         match actor.work {
             Work::Serve => {}
-            Work::Beat => beat()?,
+            Work::Beat => beat(plan.beat_on_volume)?,
             Work::Grow { mib_per_second, by_mib } => {
                 heap_at((mib_per_second * seconds).min(by_mib.map_or(f64::MAX, |mib| mib as f64)))?
+            }
+            Work::GrowInThreads { mib_per_second, threads } if seconds == ROUND.as_secs_f64() => {
+                grow_in_threads(mib_per_second, threads)?
+            }
+            Work::GrowShared { mib_per_second } => {
+                steps(mib_per_second * (MIB / PAGE) as f64).for_each(|page| shared[page * PAGE] = 1)
             }
             Work::Sawtooth { mib_per_second, garbage_mib, period_seconds } => {
                 heap_at(
@@ -126,13 +144,62 @@ pub fn act(actor: &Actor, layout: Layout) -> Result<()> {
             Work::Exit { .. } => {}
             Work::Parallel { threads, load } if seconds == ROUND.as_secs_f64() => {
                 for (number, map) in std::iter::repeat_n(map.clone(), threads).enumerate() {
-                    load::spawn(move || load::run(load, number, map.as_deref()))?;
+                    let volume = plan.volume;
+                    load::spawn(move || load::run(load, volume, number, map.as_deref()))?;
                 }
             }
-            Work::Parallel { .. } => {}
+            Work::GrowInThreads { .. } | Work::Parallel { .. } => {}
         }
         sleep(ROUND.saturating_sub(round.elapsed()));
     }
+}
+
+/// The file that an actor keeps in the page cache.
+enum HotFile {
+    None,
+    Mapped(Mmap),
+    Read { file: File, buffer: Vec<u8> },
+}
+
+impl HotFile {
+    fn open(actor: &Actor) -> Result<Self> {
+        let path = format!("/{}", actor.hot_file());
+        Ok(match (actor.hot_mib, actor.hot_is_read) {
+            (0, _) => Self::None,
+            (_, false) => Self::Mapped(sys::map_file(&path)?),
+            (_, true) => Self::Read { file: File::open(path)?, buffer: vec![0; 128 * 1024] },
+        })
+    }
+
+    fn touch(&mut self) -> Result<()> {
+        match self {
+            Self::None => {}
+            Self::Mapped(map) => touch(map),
+            Self::Read { file, buffer } => {
+                file.rewind()?;
+                while file.read(buffer)? > 0 {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whichever thread is free takes the next chunk, so the rate holds while some are throttled.
+fn grow_in_threads(mib_per_second: f64, threads: usize) -> Result<()> {
+    let chunks = sys::reserve(RESERVED, MapFlags::MAP_PRIVATE)?.chunks_mut(Heap::CHUNK);
+    let (chunks, start) = (Arc::new(Mutex::new((0..).zip(chunks))), Instant::now());
+    let interval = Duration::from_secs_f64(Heap::CHUNK as f64 / MIB as f64 / mib_per_second);
+    for chunks in std::iter::repeat_n(chunks, threads) {
+        let next = move || chunks.lock().ok()?.next();
+        load::spawn(move || {
+            while let Some((number, chunk)) = next() {
+                sleep((interval * number).saturating_sub(start.elapsed()));
+                chunk.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 pub fn touch(map: &Mmap) {
@@ -152,12 +219,8 @@ fn write_and_sync(path: &str) -> Result<()> {
 
 /// Half of each page is noise, so that it compresses about as a real heap does.
 fn keep_in_use(bytes: usize) -> Result<()> {
-    let (mut heap, mut noise) = (Heap::default(), [0; PAGE / 2]);
+    let mut heap = Heap::with_noise(0.5);
     heap.resize(bytes)?;
-    fastrand::fill(&mut noise);
-    for page in heap.0.iter_mut().flat_map(|chunk| chunk.chunks_mut(PAGE)) {
-        page[..noise.len()].copy_from_slice(&noise);
-    }
     loop {
         sleep(ROUND);
         heap.touch();
@@ -187,15 +250,17 @@ fn full_socket() -> Result<[UnixDatagram; 2]> {
 }
 
 /// Forks, reads from the root disk and syncs a file, as a kubelet does all day.
-fn beat() -> Result<()> {
+fn beat(on_volume: bool) -> Result<()> {
     if sys::fork_and_wait().is_err() {
         Signal::ForkFailed.send();
         return Ok(());
     }
     open_direct("/data/probe")?.read_exact_at(&mut MmapMut::map_anon(PAGE)?, 0)?;
-    let state = File::options().create(true).truncate(false).write(true).open("/data/state")?;
-    state.write_all_at(b"alive", 0)?;
-    state.sync_data()?;
+    for path in ["/data/state"].into_iter().chain(on_volume.then_some("/volume/state")) {
+        let state = File::options().create(true).truncate(false).write(true).open(path)?;
+        state.write_all_at(b"alive", 0)?;
+        state.sync_data()?;
+    }
     Signal::Beat.send();
     Ok(())
 }
@@ -206,23 +271,37 @@ pub fn open_direct(path: &str) -> Result<File> {
 
 /// Anonymous memory, all of it touched.
 #[derive(Default)]
-pub struct Heap(Vec<MmapMut>);
+pub struct Heap {
+    chunks: Vec<MmapMut>,
+    /// What each page starts with. Swap compresses each page by itself, so they can be alike.
+    noise: Vec<u8>,
+}
 
 impl Heap {
     const CHUNK: usize = 128 * 1024;
 
+    /// `share` of each page is random.
+    fn with_noise(share: f64) -> Self {
+        let mut noise = vec![0; (share * PAGE as f64) as usize];
+        fastrand::fill(&mut noise);
+        Self { chunks: Vec::new(), noise }
+    }
+
     fn touch(&mut self) {
-        self.0
+        self.chunks
             .iter_mut()
             .for_each(|chunk| chunk.iter_mut().step_by(PAGE).for_each(|byte| *byte ^= 1));
     }
 
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
-        self.0.truncate(bytes / Self::CHUNK);
-        while self.0.len() < bytes / Self::CHUNK {
+        self.chunks.truncate(bytes / Self::CHUNK);
+        while self.chunks.len() < bytes / Self::CHUNK {
             let mut chunk = MmapMut::map_anon(Self::CHUNK)?;
-            chunk.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
-            self.0.push(chunk);
+            for page in chunk.chunks_mut(PAGE) {
+                page[..self.noise.len()].copy_from_slice(&self.noise);
+                page[0] = 1;
+            }
+            self.chunks.push(chunk);
         }
         Ok(())
     }
