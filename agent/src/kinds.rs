@@ -112,7 +112,7 @@ impl Kind {
                 forecast: None,
                 sets_node_condition: true,
                 is_about_memory: true,
-                title: "A workload thrashes at its memory limit, and slows the disk",
+                title: "A workload is thrashing at its memory limit",
                 past_title: "A workload was thrashing at its memory limit",
                 sees: "thrash at a workload's own limit",
                 needs: &[&[Cgroups], &[CgroupStats], STALLS],

@@ -186,3 +186,23 @@ fn a_recording_of_the_first_format_opens_whole() {
     assert_eq!(severities, ["info", "warning", "critical"]);
     assert_eq!(replay["breaks"][0]["previous_boot"]["culprit"]["cgroup"], "lab/leaker/app");
 }
+
+/// Never record this file anew either. It is a later segment of a simulated leak, and starts with
+/// a checkpoint under a warning.
+#[test]
+fn an_agent_resumes_the_history_and_the_warning_of_a_first_format_checkpoint() {
+    let path = trace("format-1-checkpoint.foreshock");
+    let replay = replay(&path);
+    for list in ["warnings", "recorded_warnings"] {
+        let changes = replay[list].as_array().unwrap().iter();
+        let changes: Vec<_> = changes.map(|it| format!("{} {}", it["change"], it["severity"])).collect();
+        assert_eq!(changes, [r#""open" "warning""#, r#""escalated" "critical""#], "{list}");
+    }
+
+    let (engine, _) = foreshock::replay::recover(&[&path], Some("first"));
+    let [incident] = &engine.tracker.incidents[..] else { panic!("{:?}", engine.tracker) };
+    let warning = foreshock::snapshot::Warning::of(incident);
+    assert_eq!(warning.culprit_label(), Some("sim/checkout-7d9f/app"));
+    // The file's own samples hold a third of this growth. The checkpoint has the rest.
+    assert!(warning.summary.raw().contains("has grown by 7."), "{warning:?}");
+}

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    history::{CgroupHistory, History},
+    history::{CgroupHistory, History, Purpose},
     pools::RecentGrowth,
     sample::{CgroupId, Workload, units::Amount},
 };
@@ -29,10 +29,20 @@ pub struct Share {
     pub share: f64,
 }
 
+/// What memory is set aside for, if one such purpose has more than half of the amounts.
+pub fn set_aside_for<A: Amount>(
+    amounts: impl Iterator<Item = (Option<Purpose>, A)> + Clone,
+) -> Option<Purpose> {
+    let total: A = amounts.clone().map(|(_, amount)| amount).sum();
+    amounts.into_iter().find(|(_, amount)| *amount > total * 0.5)?.0
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Blame {
     /// The largest first.
     pub shares: Vec<Share>,
+    /// The cause is several workloads together, and would go on without the largest.
+    pub is_joint: bool,
 }
 
 impl Blame {
@@ -58,7 +68,7 @@ impl Blame {
             suspect: Suspect::of(history, cgroup),
             share: sum / total,
         });
-        Self { shares: shares.filter(|it| it.share >= LEAST_SHARE).collect() }
+        Self { shares: shares.filter(|it| it.share >= LEAST_SHARE).collect(), is_joint: false }
     }
 
     pub fn of_growth<A: Amount>(history: &History, growth: &[RecentGrowth<A>]) -> Self {
@@ -67,7 +77,10 @@ impl Blame {
 
     /// Whatever is behind more than half of the cause. That can be the root.
     pub fn majority(&self) -> Option<&Suspect> {
-        self.shares.first().filter(|first| first.share > 0.5).map(|first| &first.suspect)
+        self.shares
+            .first()
+            .filter(|first| first.share > 0.5 && !self.is_joint)
+            .map(|first| &first.suspect)
     }
 
     /// The majority, unless that is the root, which nobody can restart.

@@ -16,7 +16,7 @@ use crate::{
     history::{CgroupHistory, DiskUse, History, Horizon, Rate},
     kinds::Kind,
     pools::Pools,
-    sample::units::Bytes,
+    sample::{Counter, units::Bytes},
 };
 
 /// A busy disk with a deep queue is fine as long as it answers this fast.
@@ -39,6 +39,10 @@ const DEEP: f64 = 3.0;
 
 /// A workload with this share of the load waits in a queue of its own making. A guess.
 const PART_OF_THE_CAUSE: f64 = 0.1;
+
+/// Workloads that thrash are the cause together if each has this share of the largest one's load.
+/// A guess.
+const JOINTLY: f64 = 0.25;
 
 /// A workload that completes this many requests a second, each this fast, waits for some other
 /// disk than the slow one. Both are guesses.
@@ -69,6 +73,8 @@ fn examine(history: &History, usage: DiskUse) -> Option<Finding> {
     };
     let delayed =
         usage.users().filter(|it| !it.is_root() && is_delayed(usage, it) && !is_cause(it));
+    let is_start_up = cause == DiskCause::Requests && is_start_up(history, usage);
+    let delayed = delayed.filter(|it| !(is_start_up && it.is_young(history.at)));
     let victims = ranked(delayed.map(|it| (it, it.stalls.blocked.over(Horizon::Now))));
     let latency = usage.disk.latency();
     let severity = match victims.iter().any(|victim| victim.daemon.is_some()) {
@@ -78,7 +84,7 @@ fn examine(history: &History, usage: DiskUse) -> Option<Finding> {
     };
     let kind = match cause {
         DiskCause::Backlog { .. } => Kind::WritebackBacklog,
-        DiskCause::LimitThrash => Kind::LimitThrash,
+        DiskCause::LimitThrash(_) => Kind::LimitThrash,
         DiskCause::Requests | DiskCause::Device => Kind::IoSaturation,
     };
     let disk = usage.disk.last.name.clone();
@@ -102,17 +108,37 @@ fn queue(history: &History, usage: DiskUse) -> (DiskCause, Blame) {
     // On a failing disk, etcd's syncs may be all the load there is. They are not the cause.
     loads.retain(|(cgroup, _)| cgroup.daemon().is_none() || usage.in_flight(cgroup) >= DEEP);
     let unowned = total - loads.iter().map(|(_, load)| load).sum::<f64>();
-    let blame = Blame::of(history, loads, unowned.max(0.0));
+    let mut blame = Blame::of(history, loads, unowned.max(0.0));
+
     // The disk has already shown that the trouble lasts, so the thrash need not.
-    let thrashes = |culprit: &super::blame::Suspect| {
-        limit::thrashing(history, Horizon::Now).any(|it| *it.workload() == culprit.workload)
+    let thrashing = limit::thrashing(history, Horizon::Now).filter(|it| it.stalls.is_paging_in());
+    let thrashing: Vec<_> = thrashing.map(CgroupHistory::workload).collect();
+    let thrashers = || blame.shares.iter().filter(|it| thrashing.contains(&&it.suspect.workload));
+    if thrashers().map(|it| it.share).sum::<f64>() > 0.5 {
+        let largest = thrashers().next().map_or(0.0, |it| it.share);
+        let named = thrashers().filter(|it| it.share >= largest * JOINTLY);
+        let named: Vec<_> = named.map(|it| it.suspect.workload.clone()).collect();
+        blame.is_joint = named.len() > 1;
+        return (DiskCause::LimitThrash(named), blame);
+    }
+    let is_shallow = blame.culprit().is_none() && usage.disk.queue() < DEEP;
+    (if is_shallow { DiskCause::Device } else { DiskCause::Requests }, blame)
+}
+
+/// Whether most of the load is new workloads that read their programs in, as all do at boot. That
+/// ends by itself.
+fn is_start_up(history: &History, usage: DiskUse) -> bool {
+    let is_loading = |cgroup: &CgroupHistory| {
+        let faults = cgroup.stalls.rate(Counter::MajorFaults, Horizon::Now) >= 1.0;
+        cgroup.is_young(history.at)
+            && !cgroup.last.is_at_limit()
+            && (faults || usage.in_flight(cgroup) < DEEP)
     };
-    let cause = match blame.culprit() {
-        Some(culprit) if thrashes(culprit) => DiskCause::LimitThrash,
-        None if usage.disk.queue() < DEEP => DiskCause::Device,
-        _ => DiskCause::Requests,
+    let (loads, _) = usage.loads();
+    let sum = |counts: bool| -> f64 {
+        loads.iter().filter(|(it, _)| is_loading(it) == counts).map(|(_, load)| load).sum()
     };
-    (cause, blame)
+    !usage.disk.is_mostly_writes() && sum(true) > sum(false)
 }
 
 fn is_delayed(usage: DiskUse, cgroup: &CgroupHistory) -> bool {

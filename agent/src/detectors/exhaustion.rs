@@ -7,12 +7,12 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    blame::Blame,
+    blame::{Blame, set_aside_for},
     finding::{Facts, Finding, Growth, Severity, Trend},
     thrash,
 };
 use crate::{
-    history::Horizon,
+    history::{Horizon, Purpose},
     kinds::{Kind, Resource},
     pools::{Forecast, Grower, NEARLY_GONE, Pool, recent_growth},
     sample::units::{Amount, PerSecond},
@@ -110,10 +110,13 @@ fn judge<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>, is_real: bool) -> Op
     let is_within = |time| is_real && forecast.time_to_stall.is_some_and(|left| left <= time);
     let used = forecast.used_by(forecast.threat());
     let is_credible = forecast.used_by(forecast.credible_threat()) >= USED_FOR_WARNING;
-    // What others took and have stopped taking is no threat. But beside a credible one, it
-    // counts towards how much of the headroom is gone.
-    let lost = if is_credible { used.max(forecast.used_by(forecast.net)) } else { used };
-    let is_nearly_gone = lost >= 1.0 - NEARLY_GONE
+    // What others took and have stopped taking is no threat. But beside a credible one, what
+    // they took in that time or just before counts towards how much of the headroom is gone.
+    let risen = pool.used.above_trough(forecast.window.doubled());
+    let lost = if is_credible { used.max(forecast.used_by(risen)) } else { used };
+    // What is set aside ends at the size that was asked for, however fast it comes.
+    let is_deliberate = purpose(forecast).is_some();
+    let is_nearly_gone = (lost >= 1.0 - NEARLY_GONE && !is_deliberate)
         || (used >= USED_FOR_WARNING && forecast.headroom <= pool.capacity * LAST_SHARE);
     let grown = forecast.grown();
     if is_nearly_gone && is_within(CRITICAL_WITHIN) {
@@ -128,6 +131,10 @@ fn judge<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>, is_real: bool) -> Op
     }
 }
 
+fn purpose<A: Amount>(forecast: &Forecast<A>) -> Option<Purpose> {
+    set_aside_for(forecast.growers.iter().map(|grower| (grower.set_aside, grower.grown)))
+}
+
 fn describe<A: Amount>(
     pool: &Pool<A>,
     severity: Severity,
@@ -136,8 +143,9 @@ fn describe<A: Amount>(
 ) -> Option<Finding> {
     let is_contained = severity == Severity::Info && cause.threat() < cause.grown() * CONTAINED;
     let largest = cause.growers.iter().max_by_key(|grower| grower.grown)?;
+    let limit = largest.limit.filter(|_| is_contained && largest.is_stopped);
     // A shared limit makes nobody safe. It is a pool, and has its own finding.
-    if is_contained && largest.stopped_by.is_some_and(|on| pool.history.cgroups[on].is_shared()) {
+    if limit.is_some_and(|limit| pool.history.cgroups[limit.on].is_shared()) {
         return None;
     }
     let amounts = cause.growers.iter().map(|grower| {
@@ -162,6 +170,8 @@ fn describe<A: Amount>(
             .map(|it| growth(&|grower| *grower.cgroup.workload() == it.workload)),
         arrivals: is_mostly_arrivals
             .then(|| arrivals().map(|it| it.cgroup.workload()).collect::<BTreeSet<_>>().len()),
+        set_aside: purpose(cause),
+        is_only_throttled: limit.is_some_and(|limit| limit.is_throttle),
         headroom: timing.headroom.into(),
         best_case: (timing.best_case > timing.headroom * WIDE_RANGE)
             .then(|| timing.best_case.into()),

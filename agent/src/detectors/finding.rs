@@ -1,15 +1,19 @@
 //! What a detector reports: facts about one pool or disk, as of one sample.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumCount, IntoStaticStr, VariantArray};
 
 use super::{blame::Blame, victims::Victim};
 use crate::{
+    history::Purpose,
     kinds::Kind,
     pools::Scope,
-    sample::units::{ByteRate, Bytes, Quantity, Threads},
+    sample::{
+        Workload,
+        units::{ByteRate, Bytes, Quantity, Threads},
+    },
 };
 
 #[derive(
@@ -60,9 +64,15 @@ pub enum Facts {
     Exhausted { scope: Scope, capacity: Quantity, headroom: Quantity, took: Quantity },
     /// Workloads stall because a pool of memory is short. `took` is what the culprit, or else
     /// all who grew, took lately.
-    Thrash { scope: Scope, stalled: usize, paging_in: ByteRate, took: Option<Bytes> },
-    /// One workload stalls at its own memory limit.
-    LimitThrash { paging_in: ByteRate },
+    Thrash {
+        scope: Scope,
+        stalled: usize,
+        paging_in: ByteRate,
+        took: Option<Bytes>,
+        set_aside: Option<Purpose>,
+    },
+    /// One workload stalls at its own memory limit. Without `paging_in`, it is throttled there.
+    LimitThrash { paging_in: Option<ByteRate> },
     /// `delayed` counts the victims, of which only some are listed.
     SlowDisk { disk: String, latency: Duration, delayed: usize, cause: DiskCause },
     /// `oldest` is the longest wait that counts as a hang.
@@ -81,11 +91,15 @@ pub struct Trend {
     pub culprit: Option<Growth>,
     /// How many of the growers are new workloads, if it is mostly their arrival that fills the pool.
     pub arrivals: Option<usize>,
+    /// What the memory is set aside for, if it is mostly that which fills the pool.
+    pub set_aside: Option<Purpose>,
     pub headroom: Quantity,
     /// The headroom if all that is untested proves spare, where that is much more.
     pub best_case: Option<Quantity>,
     /// `None` if the growers' own limits will stop them in time.
     pub time_to_stall: Option<Duration>,
+    /// The limit on the largest grower only slows it.
+    pub is_only_throttled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,12 +109,12 @@ pub struct Growth {
     pub rate: (Quantity, &'static str),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum DiskCause {
     /// Dirty pages fill the queue, and need `drain` to be written.
     Backlog { dirty: Bytes, drain: Duration },
-    /// The suspects thrash at their own memory limits.
-    LimitThrash,
+    /// These thrash at their own memory limits.
+    LimitThrash(Vec<Arc<Workload>>),
     /// The suspects' own requests fill the queue.
     Requests,
     /// The disk is slow although its queue is short.
@@ -135,7 +149,8 @@ impl Finding {
     pub fn time_to_stall(&self) -> Option<Duration> {
         match &self.facts {
             Facts::Trend(trend) => trend.time_to_stall,
-            Facts::LimitThrash { .. } | Facts::Stuck { .. } => None,
+            Facts::Stuck { .. } => None,
+            _ if self.severity == Severity::Info => None,
             _ => Some(Duration::ZERO),
         }
     }

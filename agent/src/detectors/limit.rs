@@ -1,5 +1,6 @@
-//! `limit_thrash`: a workload thrashes at its own memory limit. That is its own trouble and only
-//! `info`. Once it slows a disk for others, the disk's detector reports it instead.
+//! `limit_thrash`: a workload stalls at its own memory limit. That is its own trouble and only
+//! `info`, unless it is one of the node's daemons. Once it slows a disk for others, the disk's
+//! detector reports it instead.
 
 use super::{
     blame::Blame,
@@ -20,21 +21,31 @@ pub fn detect(pools: &Pools, found: &[Finding]) -> Vec<Finding> {
         on_disks.into_iter().any(|it| it.blame.share_of(cgroup.workload()) > 0.0)
     };
     let unreported = thrashing(pools.history, Horizon::Lasting).filter(|it| !is_reported(it));
-    let worst = unreported.max_by(|a, b| paging_in(a).total_cmp(&paging_in(b)));
+    let rank = |cgroup: &CgroupHistory| (cgroup.daemon().is_some(), paging_in(cgroup) as u64);
     let finding = |cgroup: &CgroupHistory| {
         let blame = Blame::of(pools.history, [(cgroup, 1.0)], 0.0);
-        let paging_in = ByteRate::new(cgroup.stalls.paging_in(Horizon::Now));
-        let facts = Facts::LimitThrash { paging_in };
-        Finding::new(Kind::LimitThrash, Severity::Info, blame, Vec::new(), facts)
+        let stalls = &cgroup.stalls;
+        let paging_in =
+            stalls.is_paging_in().then(|| ByteRate::new(stalls.paging_in(Horizon::Now)));
+        let severity = if cgroup.daemon().is_some() { Severity::Critical } else { Severity::Info };
+        Finding::new(
+            Kind::LimitThrash,
+            severity,
+            blame,
+            Vec::new(),
+            Facts::LimitThrash { paging_in },
+        )
     };
-    worst.map(finding).into_iter().collect()
+    unreported.max_by_key(|cgroup| rank(cgroup)).map(finding).into_iter().collect()
 }
 
-/// The cgroups that stall at a limit of their own, reading their working sets back in.
+/// The cgroups that stall at a limit of their own: reading their working sets back in, or put to
+/// sleep for being above `memory.high`.
 pub fn thrashing(history: &History, horizon: Horizon) -> impl Iterator<Item = &CgroupHistory> {
     let thrashes = move |&(index, cgroup): &(usize, &CgroupHistory)| {
+        let is_throttled = cgroup.last.high.is_some_and(|high| cgroup.last.usage > Some(high));
         cgroup.stalls.memory.over(horizon) >= BADLY_STALLED
-            && cgroup.stalls.is_paging_in()
+            && (cgroup.stalls.is_paging_in() || is_throttled)
             && history.is_at_private_limit(index)
     };
     history.cgroups.iter().enumerate().filter(thrashes).map(|(_, cgroup)| cgroup)

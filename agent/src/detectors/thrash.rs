@@ -5,7 +5,7 @@
 //! critical within 3 s of their onset, and on its quiet scenarios.
 
 use super::{
-    blame::Blame,
+    blame::{Blame, set_aside_for},
     finding::{Facts, Finding, Severity},
     victims::{Harm, MANY, Victim, ranked},
 };
@@ -42,14 +42,30 @@ const NOTHING_SPARE: f64 = 0.05;
 /// files also wait in reclaim, but what they evict stays away.
 const READ_BACK: f64 = 0.3;
 
+/// Stalls go on for up to this many seconds after memory has been freed, while working sets are
+/// read back in. They took up to 5 s in the lab, and a larger node has more to read.
+const RECOVERY_SECONDS: usize = 30;
+
 pub fn detect(pools: &Pools, _: &[Finding]) -> Vec<Finding> {
-    pools.memory.iter().filter(|pool| pool.is_short).filter_map(examine).collect()
+    let short = pools.memory.iter().filter(|pool| pool.is_short && !is_recovering(pool));
+    let found: Vec<_> = short.filter_map(|pool| Some((pool, examine(pool)?))).collect();
+    // A node with memory to spare shows the thrash in a narrower pool as its own.
+    let is_narrower_found = found.iter().any(|(pool, _)| pool.scope != Scope::Node);
+    let is_cause = |pool: &Pool<Bytes>| {
+        pool.scope != Scope::Node || has_nothing_spare(pool) || !is_narrower_found
+    };
+    found.into_iter().filter(|(pool, _)| is_cause(pool)).map(|(_, finding)| finding).collect()
+}
+
+fn is_recovering(pool: &Pool<Bytes>) -> bool {
+    pool.used.recent_peak(0..RECOVERY_SECONDS) - pool.used.latest() > pool.capacity * NOTHING_SPARE
+        && !has_nothing_spare(pool)
 }
 
 /// Whether thrash is, or just was, what makes disks slow and waits long.
 pub fn explains_stalls(pools: &Pools, found: &[Finding]) -> bool {
     let was_thrashing = |pool: &Pool<Bytes>| {
-        (pool.is_short || pool.scope == Scope::Node)
+        (pool.is_short || !matches!(pool.scope, Scope::Limit(_)))
             && stalled(pool, Horizon::Lasting).len() >= SPREADING
             && read_back(pool, Horizon::Lasting).is_some()
     };
@@ -91,11 +107,19 @@ fn examine(pool: &Pool<Bytes>) -> Option<Finding> {
     }
     let severity = severity?;
 
-    let growth = recent_growth(pool);
+    // If a large workload has just ended, that was the likely cause. Those who are left are not.
+    let has_ended = pool.history.just_released() > pool.capacity * NOTHING_SPARE;
+    let growth = if has_ended { Vec::new() } else { recent_growth(pool) };
+    let set_aside = set_aside_for(growth.iter().map(|it| (it.set_aside, it.lately)));
     let blame = Blame::of_growth(pool.history, &growth);
     let took = (!growth.is_empty()).then(|| blame.taken(&growth));
-    let facts =
-        Facts::Thrash { scope: pool.scope.clone(), stalled: victims.len(), paging_in, took };
+    let facts = Facts::Thrash {
+        scope: pool.scope.clone(),
+        stalled: victims.len(),
+        paging_in,
+        took,
+        set_aside,
+    };
     Some(Finding::new(Kind::MemoryThrash, severity, blame, victims, facts))
 }
 

@@ -41,7 +41,7 @@ pub struct CgroupHistory {
     /// `own.held()` over time; `None` until it is first read. It forgets the start-up once that
     /// has levelled off, so that only later growth counts as a trend.
     pub held: Option<Series>,
-    /// For the root and for groups of workloads: what the whole subtree holds over time.
+    /// For the root, groups of pods and shared limits: what the whole subtree holds over time.
     pub subtree_held: Option<Series>,
     /// Its threads over time, once it has enough to matter. The root has all the others.
     pub threads: Option<Series<Threads>>,
@@ -80,6 +80,8 @@ pub struct Totals {
     pub proven_hot: Bytes,
     /// Held memory that is older than the history, and was first read in the last sample.
     pub newly_read: Bytes,
+    /// How many workloads are beneath it, a pod counting as one.
+    pub workloads: usize,
 }
 
 impl CgroupHistory {
@@ -89,6 +91,11 @@ impl CgroupHistory {
 
     pub fn is_root(&self) -> bool {
         self.parent.is_none()
+    }
+
+    /// Whether it was made so lately that it may still be starting.
+    pub fn is_young(&self, now: Uptime) -> bool {
+        now.since(self.last.info.born) < LONGEST_START
     }
 
     /// When it was made, if the history goes back that far.
@@ -104,7 +111,7 @@ impl CgroupHistory {
 
     /// Whether several workloads are beneath it, and so would share a limit on it.
     pub fn is_shared(&self) -> bool {
-        self.last.info.role == Role::PodGroup
+        self.last.info.role == Role::PodGroup || self.subtree.workloads > 1
     }
 
     /// Its memory limit, if that binds its workload alone.
@@ -177,7 +184,7 @@ impl CgroupHistory {
 
     fn watch_start_up(&mut self, now: Uptime) {
         let (age, is_seen_whole) = (now.since(self.last.info.born), self.born().is_some());
-        self.is_established = age >= LONGEST_START;
+        self.is_established = !self.is_young(now);
         let is_watched = now.since(self.first_seen).as_secs() > LEVEL_SECONDS as u64;
         let Some(held) = self.held.as_mut().filter(|_| is_watched && !self.is_established) else {
             return;
@@ -206,7 +213,7 @@ impl CgroupHistory {
             memory: self.own,
             hot: self.cold_cache.hot(&self.own),
             proven_hot: if refaults { warm } else { Bytes::ZERO },
-            newly_read: Bytes::ZERO,
+            ..Totals::default()
         }
     }
 }
@@ -217,6 +224,7 @@ impl Totals {
         self.hot += other.hot;
         self.proven_hot += other.proven_hot;
         self.newly_read += other.newly_read;
+        self.workloads += other.workloads;
     }
 }
 

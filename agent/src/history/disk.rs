@@ -5,6 +5,15 @@ use std::time::Duration;
 use super::rates::{Horizon, Rate, Weights};
 use crate::sample::{Disk, Traffic};
 
+/// A disk is saturated if it is busy for this share of the time, with this latency. Both are
+/// guesses.
+const SATURATED: (f64, Duration) = (0.8, Duration::from_millis(20));
+
+/// A mean latency like a spinning disk's, over this many requests, shows a slow device. Both are
+/// guesses.
+const SLOW_MEAN: Duration = Duration::from_millis(4);
+const ENOUGH_REQUESTS: f64 = 100.0;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DiskHistory {
     pub last: Disk,
@@ -12,6 +21,8 @@ pub struct DiskHistory {
     pub busy: Rate,
     pub reads: TrafficRates,
     pub writes: TrafficRates,
+    /// The requests a second that it completed when it was last saturated.
+    pub ceiling: Option<f32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,6 +39,23 @@ impl DiskHistory {
         self.reads.record(disk.reads, self.last.reads, weights);
         self.writes.record(disk.writes, self.last.writes, weights);
         self.last.clone_from(disk);
+
+        let requests = self.requests() as f32;
+        self.ceiling =
+            match self.busy.over(Horizon::Now) >= SATURATED.0 && self.latency() >= SATURATED.1 {
+                true => Some(requests),
+                false => self.ceiling.map(|ceiling| ceiling.max(requests)),
+            };
+    }
+
+    /// How many requests a second it can take. `None` unless it has shown itself to be slow: by
+    /// being saturated, or by its mean latency.
+    pub fn most_requests(&self) -> Option<f64> {
+        let all = || self.last.reads.iter().chain(&self.last.writes);
+        let requests: f64 = all().map(|traffic| traffic.requests as f64).sum();
+        let latency = all().map(|traffic| traffic.time.as_secs_f64()).sum::<f64>() / requests;
+        let is_slow = requests >= ENOUGH_REQUESTS && latency >= SLOW_MEAN.as_secs_f64();
+        self.ceiling.map(f64::from).or(is_slow.then(|| 1.0 / latency))
     }
 
     /// How many requests are in flight.

@@ -21,8 +21,8 @@ const TRACED_WITHOUT_PROBES: f64 = 0.7;
 /// none unless a throttle is set. A guess.
 const COUNTED: f64 = 0.1;
 
-/// A cgroup's figures cover all disks. With this many times the disk's own requests, it is busy
-/// on another. A guess.
+/// Where it is not known which disks a cgroup uses, one with this many times the slow disks'
+/// requests is busy on another. A guess.
 const BUSY_ELSEWHERE: f64 = 3.0;
 
 #[derive(Clone, Copy)]
@@ -58,28 +58,39 @@ impl<'a> DiskUse<'a> {
 
     /// Each user's part of the disk's load, and the whole load in the same unit.
     pub fn loads(self) -> (Vec<(&'a CgroupHistory, f64)>, f64) {
-        let requests = self.disk.requests();
-        let here = || self.users().filter(|it| self.requests(it) <= BUSY_ELSEWHERE * requests);
-        let is_probed = self.history.cgroups.iter().any(is_timed);
-        let is_counted = here().map(|it| self.requests(it)).sum::<f64>() >= requests * COUNTED;
-        let (load, expected): (fn(Self, &CgroupHistory) -> f64, _) = match (is_probed, is_counted) {
-            (true, _) => (Self::in_flight, 0.0),
-            (false, true) => (Self::requests, requests * TRACED_WITHOUT_PROBES),
-            (false, false) => (Self::in_flight, self.disk.queue() * TRACED_WITHOUT_PROBES),
+        // An array spreads a workload's requests over disks that are all about as slow.
+        let alike = self.history.disks.iter().filter(|it| it.latency() * 2 >= self.disk.latency());
+        let most = BUSY_ELSEWHERE * alike.map(DiskHistory::requests).sum::<f64>();
+        let here = || self.users().filter(|it| self.requests(it) * self.share(it) <= most);
+        let by = |measure: &dyn Fn(&CgroupHistory) -> f64, expected: f64| {
+            let loads: Vec<_> = here().map(|it| (it, measure(it) * self.share(it))).collect();
+            let traced: f64 = loads.iter().map(|(_, load)| load).sum();
+            (loads, traced.max(expected))
         };
-        let loads: Vec<_> = here().map(|it| (it, load(self, it))).collect();
-        let total = expected.max(loads.iter().map(|(_, load)| load).sum());
-        (loads, total)
+        let owned = |(loads, total): &(Vec<(&CgroupHistory, f64)>, f64)| {
+            loads.iter().filter(|(it, _)| !it.is_root()).map(|(_, load)| load / total).sum::<f64>()
+        };
+        let counted = |it: &CgroupHistory| it.stalls.rate(Counter::DiskOperations, Horizon::Now);
+        let counts = by(&counted, self.disk.requests() * TRACED_WITHOUT_PROBES);
+        if self.history.cgroups.iter().any(is_timed) {
+            // RAID 5 and 6, and dm-crypt on some kernels, pass writes down as the root's.
+            let times = by(&|it| self.in_flight(it), 0.0);
+            return if owned(&times) < 0.5 && owned(&counts) > 0.5 { counts } else { times };
+        }
+        match owned(&counts) >= COUNTED {
+            true => counts,
+            false => by(&|it| self.in_flight(it), self.disk.queue() * TRACED_WITHOUT_PROBES),
+        }
     }
 
-    /// Its completed requests a second.
+    /// Its completed requests a second, on all disks.
     pub fn requests(self, cgroup: &CgroupHistory) -> f64 {
         let counter =
             if is_timed(cgroup) { Counter::BlockRequests } else { Counter::DiskOperations };
         cgroup.stalls.rate(counter, Horizon::Now)
     }
 
-    /// Its requests in flight. Without probes, a waiting thread stands for one.
+    /// Its requests in flight, on all disks. Without probes, a waiting thread stands for one.
     pub fn in_flight(self, cgroup: &CgroupHistory) -> f64 {
         let counter = if is_timed(cgroup) { Counter::BlockTime } else { Counter::WaitUnknown };
         cgroup.stalls.rate(counter, Horizon::Now)
@@ -98,7 +109,18 @@ impl<'a> DiskUse<'a> {
     }
 
     fn may_use(self, cgroup: &CgroupHistory) -> bool {
-        cgroup.last.disk.as_deref().is_none_or(|name| *name == self.disk.last.name)
+        self.share(cgroup) > 0.0
+    }
+
+    /// The share of its latest requests that went to this disk; 1 if that is not known.
+    fn share(self, cgroup: &CgroupHistory) -> f64 {
+        let is_here = |name: &String| *name == self.disk.last.name;
+        match (&cgroup.last.disk_shares, &cgroup.last.disk) {
+            (Some(shares), _) => {
+                shares.0.iter().find(|it| is_here(&it.0)).map_or(0.0, |it| it.1.into())
+            }
+            (None, main) => f64::from(main.as_deref().is_none_or(is_here)),
+        }
     }
 }
 

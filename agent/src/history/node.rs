@@ -7,11 +7,13 @@ use rustc_hash::FxHashMap;
 use super::{
     cgroup::{CgroupHistory, Totals},
     disk::DiskHistory,
+    numa::NumaHistory,
     rates::{Horizon, Rate, Weights},
     series::Series,
+    set_aside::SetAsideHistory,
 };
 use crate::sample::{
-    Counter, Disk, Memory, Paging, Sample, Tasks,
+    Counter, Disk, Memory, Paging, Role, Sample, SwapDevice, Tasks,
     units::{Amount, Bytes, Threads, Uptime},
 };
 
@@ -21,6 +23,10 @@ const DEEPEST: usize = 64;
 /// A cgroup gets a series of its threads once it has this share of the node's limit. It bounds
 /// the number of such series at 200.
 const NOTABLE_THREADS: f64 = 0.005;
+
+/// The memory of a killed workload is free again within this time. It took up to 4 s in the
+/// lab's thrashing guests.
+const RELEASE_TAKES: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
@@ -40,6 +46,14 @@ pub struct History {
     /// Depth first, starting with the root.
     pub cgroups: Vec<CgroupHistory>,
     pub disks: Vec<DiskHistory>,
+    pub numa: Vec<NumaHistory>,
+    pub set_aside: SetAsideHistory,
+
+    // A checkpoint leaves the rest out.
+    /// As of the last sample.
+    pub swaps: Vec<SwapDevice>,
+    /// The last time that workloads exited or gave up most of their memory, and how much.
+    pub released: (Uptime, Bytes),
 }
 
 impl History {
@@ -59,6 +73,8 @@ impl History {
         (self.at, self.memory, self.paging) = (sample.at, sample.memory, sample.paging);
         (self.tasks, self.busy_cpus) = (sample.tasks, sample.busy_cpus);
 
+        self.swaps.clone_from(&sample.swaps);
+        NumaHistory::record_all(&mut self.numa, sample);
         self.record_disks(&sample.disks, weights);
         self.align(sample);
         self.record_threads(sample);
@@ -79,7 +95,7 @@ impl History {
             .map(|index| (index, &self.cgroups[index]))
     }
 
-    /// The tightest memory limit on a cgroup that binds its workload alone.
+    /// The lowest `memory.max` on a cgroup that binds its workload alone.
     pub fn private_limit(&self, index: usize) -> Option<Bytes> {
         self.ancestors(index).filter_map(|(_, cgroup)| cgroup.private_limit()).min()
     }
@@ -119,17 +135,30 @@ impl History {
             ancestors.push(index);
             ancestors.iter().for_each(|&ancestor| self.cgroups[ancestor].end = index + 1);
         }
+        self.note_release(known.values().map(|exited| exited.own.held()).sum());
+    }
+
+    /// What workloads have given up in the last few seconds. The kernel may still be freeing it.
+    pub fn just_released(&self) -> Bytes {
+        let (at, amount) = self.released;
+        if self.at.since(at) <= RELEASE_TAKES { amount } else { Bytes::ZERO }
+    }
+
+    fn note_release(&mut self, amount: Bytes) {
+        if amount > self.just_released() {
+            self.released = (self.at, amount);
+        }
     }
 
     /// The root gets every thread that is in no other series, so that they add up to the node's.
     fn record_threads(&mut self, sample: &Sample) {
         let Some(Tasks { threads, limit }) = sample.tasks else { return };
-        record(&mut self.threads, sample.at, threads);
+        Series::record_or_start(&mut self.threads, sample.at, threads);
         let Some(((root, rest), limit)) = self.cgroups.split_first_mut().zip(limit) else { return };
         let counts = rest.iter_mut().zip(&sample.cgroups[1..]).map(|(history, cgroup)| {
             history.record_threads(cgroup, limit * NOTABLE_THREADS, sample.at)
         });
-        record(&mut root.threads, sample.at, threads - counts.sum());
+        Series::record_or_start(&mut root.threads, sample.at, threads - counts.sum());
     }
 
     fn record_memory(&mut self, node_paged_in: Bytes) {
@@ -141,7 +170,7 @@ impl History {
         }
 
         // Children come after their parents, so this order has their sums ready.
-        let mut top_level_usage = Bytes::ZERO;
+        let (mut top_level_usage, mut released) = (Bytes::ZERO, Bytes::ZERO);
         for index in (0..self.cgroups.len()).rev() {
             let cgroup = &mut self.cgroups[index];
             // The root has no figures of its own. It holds what no other cgroup is charged for.
@@ -153,6 +182,9 @@ impl History {
                 }),
             };
             if let Some(own) = own {
+                if own.held() < cgroup.own.held() * 0.5 {
+                    released += cgroup.own.held() - own.held();
+                }
                 let refaulted = cgroup.gained.get(Counter::RefaultedBytes);
                 let refaulted = refaulted.map_or(node_paged_in, Bytes);
                 cgroup.record_memory(own, self.at, refaulted, is_reclaimed[index]);
@@ -160,27 +192,35 @@ impl History {
             cgroup.subtree.add(cgroup.own_totals());
 
             let Some(parent) = cgroup.parent else {
-                let held = self.memory.map(|memory| memory.breakdown.held());
-                held.inspect(|&held| record(&mut cgroup.subtree_held, self.at, held));
+                let held =
+                    self.memory.map(|it| it.breakdown.held() + self.set_aside.record(self.at, &it));
+                held.inspect(|&held| {
+                    Series::record_or_start(&mut cgroup.subtree_held, self.at, held)
+                });
                 continue;
             };
             let totals = cgroup.subtree;
-            if cgroup.is_shared() {
+            let role = cgroup.last.info.role;
+            if role == Role::PodGroup
+                || (cgroup.is_shared() && cgroup.last.tightest_limit().is_some())
+            {
                 let series = cgroup.subtree_held.iter_mut();
                 series
                     .filter(|_| totals.newly_read.0 > 0)
                     .for_each(|it| it.shift(totals.newly_read));
-                record(&mut cgroup.subtree_held, self.at, totals.memory.held());
+                Series::record_or_start(&mut cgroup.subtree_held, self.at, totals.memory.held());
+            } else {
+                cgroup.subtree_held = None;
             }
             if parent == 0 {
                 top_level_usage += cgroup.last.usage.unwrap_or_default();
             }
-            self.cgroups[parent].subtree.add(totals);
+            let parent = &mut self.cgroups[parent];
+            let is_workload = !role.is_group() && parent.last.info.role.is_group();
+            parent
+                .subtree
+                .add(Totals { workloads: totals.workloads + usize::from(is_workload), ..totals });
         }
+        self.note_release(released);
     }
-}
-
-/// A series starts level, since what came before its first value is not known.
-fn record<A: Amount>(series: &mut Option<Series<A>>, at: Uptime, level: A) {
-    series.get_or_insert_with(|| Series::flat(at, level)).record(at, level);
 }

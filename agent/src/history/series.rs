@@ -51,6 +51,11 @@ impl Window {
         shortest.into_iter().chain(rest)
     }
 
+    /// The next longer window, or the longest.
+    pub fn doubled(self) -> Self {
+        Self::all().find(|longer| longer.length() > self.length()).unwrap_or(self)
+    }
+
     pub fn length(self) -> Duration {
         Duration::from_secs(4 * self.steps_per_quarter as u64 * step_seconds(self.tier))
     }
@@ -115,6 +120,11 @@ impl<A: Amount> Series<A> {
             *peak = if step == last { value.max(*peak) } else { value };
         }
         (self.second, self.latest) = (second, value);
+    }
+
+    /// A new series starts level, since what came before its first value is not known.
+    pub fn record_or_start(series: &mut Option<Self>, at: Uptime, level: A) {
+        series.get_or_insert_with(|| Self::flat(at, level)).record(at, level);
     }
 
     pub fn latest(&self) -> A {

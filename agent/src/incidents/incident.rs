@@ -10,7 +10,7 @@ use strum::{EnumCount, VariantArray};
 
 use super::present::Present;
 use crate::{
-    detectors::{Blame, Finding, Severity, Suspect},
+    detectors::{Blame, Facts, Finding, Severity, Suspect},
     kinds::Kind,
     sample::units::{Uptime, WallTime},
 };
@@ -40,7 +40,7 @@ pub struct Incident {
     pub kind: Kind,
     pub severity: Severity,
     pub culprit: Option<Suspect>,
-    /// Of its last finding.
+    /// Of the last finding that had any suspect.
     pub blame: Blame,
     /// `None` once the cause has stopped, while the incident is only held.
     pub finding: Option<Finding>,
@@ -115,7 +115,9 @@ impl Incident {
             }
             // Harm outlasts its cause, and then has no suspect, or only those who recover.
             (Some(_), None)
-                if finding.blame.shares.is_empty() || finding.severity < self.severity =>
+                if finding.blame.shares.is_empty()
+                    || finding.severity <= self.severity
+                        && !matches!(finding.facts, Facts::Trend(_)) =>
             {
                 self.found_within(Severity::Warning, AFTERMATH, now)
             }
@@ -148,7 +150,10 @@ impl Incident {
         {
             culprit.id = share.suspect.id;
         }
-        (self.blame, self.finding) = (finding.blame.clone(), Some(finding));
+        if before == Severity::Info || !finding.blame.shares.is_empty() {
+            self.blame = finding.blame.clone();
+        }
+        self.finding = Some(finding);
         if severity > before {
             (self.severity, self.since) = (severity, wall);
         }

@@ -32,10 +32,12 @@ pub struct CulpritState {
     pub is_starting: bool,
     /// `None` until it has been read.
     pub memory: Option<MemoryBreakdown>,
-    /// The tightest memory limit that binds it alone.
+    /// The lowest `memory.max` that binds it alone.
     pub limit: Option<Bytes>,
     /// The name of the node's daemon in it.
     pub daemon: Option<String>,
+    /// Of its process with the most resident memory.
+    pub largest_pid: Option<u32>,
 }
 
 impl CulpritState {
@@ -44,10 +46,15 @@ impl CulpritState {
         let cgroups: Vec<_> = all.filter(|(_, it)| *it.workload() == culprit.workload).collect();
         let &(largest, cgroup) = cgroups.iter().max_by_key(|(_, it)| it.own.held())?;
         let read = cgroups.iter().filter(|(_, it)| it.held.is_some());
+        let processes =
+            cgroups.iter().filter_map(|(_, it)| it.last.processes.as_ref()?.largest.first());
         Some(Self {
             has_restarted: cgroups.iter().all(|(_, it)| it.last.info.id != culprit.id),
             is_starting: !cgroup.is_established,
             memory: read.map(|(_, it)| it.own).reduce(MemoryBreakdown::plus),
+            largest_pid: processes
+                .max_by_key(|process| process.resident)
+                .map(|process| process.pid),
             limit: history.private_limit(largest),
             daemon: cgroups.iter().find_map(|(_, it)| it.daemon()).map(str::to_owned),
         })

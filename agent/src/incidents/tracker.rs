@@ -100,7 +100,7 @@ mod tests {
             },
             share,
         };
-        let blame = Blame { shares: shares.iter().map(share).collect() };
+        let blame = Blame { shares: shares.iter().map(share).collect(), is_joint: false };
         Finding::new(kind, severity, blame, Vec::new(), Facts::Steal { share: 0.0 })
     }
 

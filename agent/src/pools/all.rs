@@ -7,7 +7,10 @@ use super::{
 use crate::{
     history::History,
     kinds::Resource,
-    sample::units::{Amount, Bytes, Quantity, Threads},
+    sample::{
+        Role,
+        units::{Amount, Bytes, Quantity, Threads},
+    },
 };
 
 pub struct Pools<'a> {
@@ -20,6 +23,8 @@ pub struct Pools<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Levels {
     pub memory: Option<Level<Bytes>>,
+    /// Of the pools of memory that a new pod would draw on.
+    pub memory_for_pods: Option<Level<Bytes>>,
     pub pids: Option<Level<Threads>>,
 }
 
@@ -39,7 +44,16 @@ impl<'a> Pools<'a> {
     }
 
     pub fn levels(&self) -> Levels {
-        Levels { memory: nearest(&self.memory).map(level), pids: nearest(&self.pids).map(level) }
+        let holds_pods = |pool: &&Pool<Bytes>| match pool.scope {
+            Scope::Limit(_) => self.history.cgroups[pool.top].last.info.role == Role::PodGroup,
+            _ => pool.scope == Scope::Node,
+        };
+        let for_pods = self.memory.iter().filter(holds_pods).min_by_key(|pool| pool.headroom());
+        Levels {
+            memory: nearest(&self.memory).map(level),
+            memory_for_pods: for_pods.map(level),
+            pids: nearest(&self.pids).map(level),
+        }
     }
 
     pub fn least_headroom(&self, resource: Resource) -> Option<(Scope, Quantity)> {
@@ -53,8 +67,16 @@ impl<'a> Pools<'a> {
     }
 }
 
+/// Of the pools that the node, its daemons or its pods depend on, the one with the least headroom.
+/// A user's full slice says nothing of the node.
 fn nearest<'p, 'a, A: Amount>(pools: &'p [Pool<'a, A>]) -> Option<&'p Pool<'a, A>> {
-    pools.iter().min_by_key(|pool| pool.headroom())
+    let is_vital = |pool: &&Pool<A>| {
+        pool.scope == Scope::Node
+            || pool.members().any(|(_, it)| {
+                it.daemon().is_some() || matches!(it.last.info.role, Role::Pod | Role::PodGroup)
+            })
+    };
+    pools.iter().filter(is_vital).min_by_key(|pool| pool.headroom())
 }
 
 fn level<A: Amount>(pool: &Pool<A>) -> Level<A> {

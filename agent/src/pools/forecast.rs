@@ -7,7 +7,7 @@ use std::{cell::LazyCell, collections::BTreeMap, time::Duration};
 
 use super::pool::{Consumer, Limit, Pool};
 use crate::{
-    history::{CgroupHistory, Rise, Window},
+    history::{CgroupHistory, Purpose, Rise, Window},
     sample::units::{Amount, PerSecond},
 };
 
@@ -39,6 +39,7 @@ const ARRIVAL_SPREAD: f64 = 0.125;
 
 pub struct Grower<'a, A> {
     pub cgroup: &'a CgroupHistory,
+    pub set_aside: Option<Purpose>,
     pub grown: A,
     /// Its growth, less the part that others' shrinking or its own limit makes harmless.
     pub threat: A,
@@ -47,9 +48,9 @@ pub struct Grower<'a, A> {
     pub is_credible: bool,
     /// It does not grow itself, but is one of a stream of new workloads.
     pub is_arrival: bool,
-    /// The index in the history of the cgroup whose limit will stop it before the pool is gone.
-    pub stopped_by: Option<usize>,
-    limit: Option<Limit<A>>,
+    /// Its limit will stop it before the pool is gone.
+    pub is_stopped: bool,
+    pub limit: Option<Limit<A>>,
 }
 
 pub struct Forecast<'a, A> {
@@ -78,7 +79,8 @@ impl<'a, A: Amount> Forecast<'a, A> {
     }
 
     fn new(pool: &Pool<A>, consumers: &[Consumer<'a, A>], window: Window, net: A) -> Option<Self> {
-        let reachable = pool.spare + usable_overflow(pool, consumers, window, net);
+        let overflow = usable_overflow(pool, consumers, window, net);
+        let reachable = pool.spare + overflow;
         let (mut growers, mut headroom) = (Vec::new(), reachable);
         let (mut arrivals, mut explained_rate) = (Vec::new(), 0.0);
         for consumer in consumers {
@@ -90,8 +92,9 @@ impl<'a, A: Amount> Forecast<'a, A> {
             if is_growing {
                 // Under a garbage collector, the way back up to the last peak is already taken.
                 headroom = headroom - (rise.peak - consumer.used.latest());
-                growers.push(Grower::new(consumer, &rise, window, reachable));
-            } else if let Some(born) = consumer.cgroup.born() {
+                growers.push(Grower::new(consumer, &rise, window, reachable, overflow));
+            } else if let Some(born) = consumer.cgroup.born().filter(|_| !consumer.cgroup.is_root())
+            {
                 let age = pool.history.at.since(born);
                 arrivals.extend((age <= window.length()).then_some((age, consumer)));
             }
@@ -148,20 +151,30 @@ impl<'a, A: Amount> Forecast<'a, A> {
 }
 
 impl<'a, A: Amount> Grower<'a, A> {
-    fn new(consumer: &Consumer<'a, A>, rise: &Rise<A>, window: Window, headroom: A) -> Self {
+    fn new(
+        consumer: &Consumer<'a, A>,
+        rise: &Rise<A>,
+        window: Window,
+        headroom: A,
+        overflow: A,
+    ) -> Self {
         let (grown, now) = (steady_growth(rise, window), consumer.used.latest());
         let earlier = consumer.used.earlier_peak(window);
         let earlier_peak_fits = headroom + now - earlier >= (grown + headroom) * NEARLY_GONE;
         let is_familiar = earlier_peak_fits && rise.peak <= earlier + grown * BEYOND_EARLIER_PEAK;
         Self {
             cgroup: consumer.cgroup,
+            set_aside: consumer.set_aside,
             grown,
             threat: grown,
             rate: rise.rate,
             is_credible: consumer.is_established && !is_familiar,
             is_arrival: false,
-            stopped_by: None,
-            limit: consumer.limit.map(|it| Limit { room: it.room - (rise.peak - now), ..it }),
+            is_stopped: false,
+            limit: consumer.limit.map(|it| Limit {
+                room: it.room + it.overflow.min(overflow) - (rise.peak - now),
+                ..it
+            }),
         }
     }
 }
@@ -175,10 +188,12 @@ fn steady_growth<A: Amount>(rise: &Rise<A>, window: Window) -> A {
     rise.grown.min(A::new((rise.rate.0 * window.length().as_secs_f64() * SLACK) as u64))
 }
 
-/// The pool's overflow, unless most of the growth is in consumers that may take only so much.
+/// The pool's overflow, unless the growth is too fast for it, or is mostly in consumers that may
+/// take only so much.
 fn usable_overflow<A: Amount>(pool: &Pool<A>, all: &[Consumer<A>], window: Window, net: A) -> A {
-    if pool.overflow == A::default() {
-        return pool.overflow;
+    let is_too_slow = |speed: PerSecond<A>| speed.0 < pool.used.rise(window).rate.0;
+    if pool.overflow == A::default() || pool.overflow_speed.is_some_and(is_too_slow) {
+        return A::default();
     }
     let (mut grown, mut allowed) = (A::default(), A::default());
     for (consumer, room) in all.iter().filter_map(|it| Some((it, it.overflow_allowed?))) {
@@ -217,12 +232,13 @@ fn stream<'a, A: Amount>(
         let share = consumer.used.latest().share_of(total);
         Grower {
             cgroup: consumer.cgroup,
+            set_aside: consumer.set_aside,
             grown: grown * share,
             threat: grown * share,
             rate: PerSecond::new(rate * share),
             is_credible: false,
             is_arrival: true,
-            stopped_by: None,
+            is_stopped: false,
             limit: None,
         }
     };
@@ -235,7 +251,7 @@ fn project<A: Amount>(growers: &mut [Grower<A>], headroom: A) -> Option<Duration
     // By the cgroup that has the limit: its room, and the rate of all the growers beneath it.
     let mut limits = BTreeMap::<usize, (f64, f64)>::new();
     for grower in growers.iter() {
-        if let Some(Limit { on, room }) = grower.limit {
+        if let Some(Limit { on, room, .. }) = grower.limit {
             limits.entry(on).or_insert((room.as_f64(), 0.0)).1 += grower.rate.0;
         }
     }
@@ -258,7 +274,7 @@ fn project<A: Amount>(growers: &mut [Grower<A>], headroom: A) -> Option<Duration
             && room / rate <= seconds
         {
             grower.threat = grower.threat * if seconds > 0.0 { room / rate / seconds } else { 0.0 };
-            grower.stopped_by = Some(on);
+            grower.is_stopped = true;
         }
     }
     Duration::try_from_secs_f64(seconds).ok()

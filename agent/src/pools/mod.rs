@@ -7,6 +7,7 @@ mod memory;
 mod pids;
 mod pool;
 mod recent_growth;
+mod swap;
 
 pub use all::{Level, Levels, Pools};
 pub use forecast::{Forecast, Grower, NEARLY_GONE};

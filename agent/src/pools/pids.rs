@@ -1,10 +1,10 @@
 //! The pool of process IDs. Each thread takes one, and when they are gone nothing can fork.
 
-use super::pool::{Consumer, Pool, Scope};
+use super::pool::{Consumer, Limit, Pool, Scope};
 use crate::{
-    history::{CgroupHistory, History},
+    history::History,
     kinds::Resource,
-    sample::units::Threads,
+    sample::{Role, units::Threads},
 };
 
 /// Once PIDs have wrapped, the kernel hands out none below 300. Kernel threads hold some of
@@ -31,24 +31,28 @@ fn node(history: &History) -> Option<Pool<'_, Threads>> {
         used: history.threads.as_ref()?,
         spare,
         overflow: Threads::ZERO,
+        overflow_speed: None,
         untested: Threads::ZERO,
         tolerance: Threads::ZERO,
         is_short: spare <= capacity * EXHAUSTED,
-        consumer,
+        consumers,
     })
 }
 
-fn consumer<'a>(pool: &Pool<'a, Threads>, index: usize) -> Option<Consumer<'a, Threads>> {
-    let cgroup = &pool.history.cgroups[index];
+fn consumers<'a>(pool: &Pool<'a, Threads>) -> Vec<Consumer<'a, Threads>> {
     // A `pids.max` that all pods share protects none of them. It is part of the pool's capacity.
-    let room = |cgroup: &CgroupHistory| cgroup.last.tasks.filter(|_| !cgroup.is_shared())?.room;
-    Some(Consumer {
-        cgroup,
-        used: cgroup.threads.as_ref()?,
-        // The root also has the threads of small workloads, which may all be starting.
-        is_established: cgroup.is_established && !cgroup.is_root(),
-        start_up: None,
-        limit: pool.tightest_limit(index, room),
-        overflow_allowed: None,
-    })
+    let limit = |on: usize| {
+        let cgroup = &pool.history.cgroups[on].last;
+        let room = cgroup.tasks.filter(|_| cgroup.info.role != Role::PodGroup)?.room?;
+        Some(Limit { on, room, overflow: Threads::ZERO, is_throttle: false })
+    };
+    let consumers = pool.members().filter_map(|(index, cgroup)| {
+        Some(Consumer {
+            // The root also has the threads of small workloads, which may all be starting.
+            is_established: cgroup.is_established && !cgroup.is_root(),
+            limit: pool.tightest_limit(index, limit),
+            ..Consumer::new(cgroup, cgroup.threads.as_ref()?)
+        })
+    });
+    consumers.collect()
 }

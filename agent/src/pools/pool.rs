@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::{
-    history::{CgroupHistory, History, Series},
+    history::{CgroupHistory, History, Purpose, Series},
     kinds::Resource,
     sample::{
         Workload,
-        units::{Amount, Uptime},
+        units::{Amount, PerSecond, Uptime},
     },
 };
 
@@ -17,6 +17,8 @@ pub enum Scope {
     Node,
     /// A limit on a cgroup that has several workloads beneath it.
     Limit(Arc<Workload>),
+    /// The NUMA nodes that some workloads are bound to. Bit N stands for node N.
+    Numa(u64),
 }
 
 pub struct Pool<'a, A> {
@@ -32,6 +34,8 @@ pub struct Pool<'a, A> {
     pub spare: A,
     /// What can be taken beyond `spare`, but not by every consumer: for memory, the free swap.
     pub overflow: A,
+    /// How fast the overflow can be taken, if that is known to be slow.
+    pub overflow_speed: Option<PerSecond<A>>,
     /// What may prove spare as well, but has not been tested: for memory, the warm cache.
     pub untested: A,
     /// Harm sets in gradually. The forecast expects the stall once this much more than the
@@ -39,15 +43,17 @@ pub struct Pool<'a, A> {
     pub tolerance: A,
     /// The kernel is already reclaiming from it, or refusing it.
     pub is_short: bool,
-    /// Describes a cgroup as a consumer; `None` if what it holds is not known. It is called only
-    /// for a pool that grows, which keeps a calm node cheap.
-    pub consumer: fn(&Self, usize) -> Option<Consumer<'a, A>>,
+    /// Lists those whose amounts are known. It is called only for a pool that grows or is short,
+    /// which keeps a calm node cheap.
+    pub consumers: fn(&Self) -> Vec<Consumer<'a, A>>,
 }
 
 /// A cgroup that holds part of a pool. The root stands for the kernel, and for all that no other
 /// cgroup is charged for.
 pub struct Consumer<'a, A> {
     pub cgroup: &'a CgroupHistory,
+    /// It is not the cgroup, which is then the root, but memory that is set aside for this.
+    pub set_aside: Option<Purpose>,
     /// What it holds, over time.
     pub used: &'a Series<A>,
     /// It is past its start-up, so growth is not to be expected of it.
@@ -64,8 +70,12 @@ pub struct Consumer<'a, A> {
 pub struct Limit<A> {
     /// The index in the history of the cgroup that has the limit.
     pub on: usize,
-    /// How much more of the pool it lets its cgroups take.
+    /// How much more it lets its cgroups take of what the pool has spare.
     pub room: A,
+    /// How much of the pool's overflow they can take besides.
+    pub overflow: A,
+    /// It slows them to a crawl, and does not end them.
+    pub is_throttle: bool,
 }
 
 impl<'a, A: Amount> Pool<'a, A> {
@@ -73,23 +83,34 @@ impl<'a, A: Amount> Pool<'a, A> {
         self.spare + self.overflow
     }
 
-    /// The cgroups that draw on it, each with its index in the history.
+    /// The cgroups that must draw on it, each with its index in the history.
     pub fn members(&self) -> impl Iterator<Item = (usize, &'a CgroupHistory)> {
-        self.history.subtree(self.top)
+        self.history.subtree(self.top).filter(|(_, cgroup)| match self.scope {
+            Scope::Numa(nodes) => cgroup.last.numa_nodes.is_some_and(|own| own & !nodes == 0),
+            _ => true,
+        })
     }
 
     pub fn consumers(&self) -> Vec<Consumer<'a, A>> {
-        self.members().filter_map(|(index, _)| (self.consumer)(self, index)).collect()
+        (self.consumers)(self)
     }
 
     /// Of the limits between a cgroup and the top of the pool, the one with the least room.
+    /// `limit` takes the index of a cgroup that may have one.
     pub fn tightest_limit(
         &self,
         index: usize,
-        room: impl Fn(&CgroupHistory) -> Option<A>,
+        limit: impl Fn(usize) -> Option<Limit<A>>,
     ) -> Option<Limit<A>> {
         let inside = self.history.ancestors(index).take_while(|&(on, _)| on != self.top);
-        let limits = inside.filter_map(|(on, cgroup)| Some(Limit { on, room: room(cgroup)? }));
-        limits.min_by_key(|limit| limit.room)
+        inside.filter_map(|(on, _)| limit(on)).min_by_key(|limit| limit.room)
+    }
+}
+
+impl<'a, A> Consumer<'a, A> {
+    /// One that is starting, and has no limit.
+    pub fn new(cgroup: &'a CgroupHistory, used: &'a Series<A>) -> Self {
+        let (set_aside, is_established, start_up, limit, overflow_allowed) = Default::default();
+        Self { cgroup, set_aside, used, is_established, start_up, limit, overflow_allowed }
     }
 }

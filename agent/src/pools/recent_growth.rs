@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::pool::{Consumer, Pool};
 use crate::{
-    history::{CgroupHistory, Window},
+    history::{CgroupHistory, Purpose, Window},
     sample::units::Amount,
 };
 
@@ -21,6 +21,7 @@ const SAME_GROWTH: f64 = 1.25;
 
 pub struct RecentGrowth<'a, A> {
     pub cgroup: &'a CgroupHistory,
+    pub set_aside: Option<Purpose>,
     /// In the shortest window that holds enough growth. This decides the blame.
     pub lately: A,
     /// Since that growth began.
@@ -62,7 +63,12 @@ pub fn recent_growth<'a, A: Amount>(pool: &Pool<'a, A>) -> Vec<RecentGrowth<'a, 
                 break;
             }
         }
-        Some(RecentGrowth { cgroup: consumer.cgroup, lately, in_all })
+        Some(RecentGrowth {
+            cgroup: consumer.cgroup,
+            set_aside: consumer.set_aside,
+            lately,
+            in_all,
+        })
     };
     consumers.iter().filter_map(growth).collect()
 }

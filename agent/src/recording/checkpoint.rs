@@ -6,12 +6,14 @@
 use std::borrow::Cow;
 
 use minicbor::{Decode, Encode};
+use strum::EnumCount;
 
 use super::warnings::{StoredBoot, StoredWarning};
 use crate::{
     detectors::{Blame, Share, Suspect},
     history::{
-        CgroupHistory, ColdCache, DiskHistory, History, Rate, Series, Stalls, StartUp, TrafficRates,
+        CgroupHistory, ColdCache, DiskHistory, History, NumaHistory, Purpose, Rate, Series,
+        SetAsideHistory, Stalls, StartUp, TrafficRates,
     },
     incidents::{Incident, Present},
     sample::{
@@ -96,7 +98,18 @@ struct StoredHistory<'a> {
     steal: StoredRate,
     #[n(10)]
     busy_cpus: Option<f32>,
+    #[cbor(n(11), default, decode_with = "crate::sample::cbor::few")]
+    numa: Vec<StoredNuma<'a>>,
+    #[cbor(n(12), default, decode_with = "crate::sample::cbor::padded")]
+    set_aside: [Option<StoredSeries<'a>>; Purpose::COUNT],
+    #[cbor(n(13), default)]
+    largest_total: Bytes,
 }
+
+/// The set of nodes, their memory, and what is held on them.
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredNuma<'a>(#[n(0)] u64, #[n(1)] Memory, #[n(2)] StoredSeries<'a>);
 
 #[derive(Encode, Decode)]
 #[cbor(map)]
@@ -142,6 +155,8 @@ struct StoredDisk {
     reads: StoredTraffic,
     #[n(3)]
     writes: StoredTraffic,
+    #[n(4)]
+    ceiling: Option<f32>,
 }
 
 /// Requests, queue and bytes.
@@ -206,11 +221,13 @@ impl StoredIncident {
             culprit.clone().filter(|_| share > 0.0).map(|suspect| Share { suspect, share }),
         );
         shares.sort_by(|a, b| b.share.total_cmp(&a.share));
+        let is_joint =
+            culprit.is_none() && shares.first().is_some_and(|it| !it.suspect.workload.is_root());
         let incident = Incident {
             kind,
             severity: warning.severity,
             culprit,
-            blame: Blame { shares },
+            blame: Blame { shares, is_joint },
             finding: None,
             present: Present { culprit_spec: warning.culprit_spec.clone(), ..Present::default() },
             since: warning.since,
@@ -230,6 +247,7 @@ impl<'a> From<&'a History> for StoredHistory<'a> {
             busy: it.busy.into(),
             reads: traffic(it.reads),
             writes: traffic(it.writes),
+            ceiling: it.ceiling,
         };
         Self {
             at: it.at,
@@ -240,6 +258,13 @@ impl<'a> From<&'a History> for StoredHistory<'a> {
             cgroups: it.cgroups.iter().map(StoredCgroup::from).collect(),
             disks: it.disks.iter().map(disk).collect(),
             tasks: it.tasks,
+            numa: it
+                .numa
+                .iter()
+                .map(|it| StoredNuma(it.nodes, it.memory, (&it.held).into()))
+                .collect(),
+            set_aside: it.set_aside.amounts.each_ref().map(store),
+            largest_total: it.set_aside.largest_total,
             threads: store(&it.threads),
             steal: it.steal.into(),
             busy_cpus: it.busy_cpus,
@@ -254,11 +279,15 @@ impl From<StoredHistory<'_>> for History {
             queue: queue.into(),
             bytes: bytes.into(),
         };
+        let numa = |StoredNuma(nodes, memory, held)| {
+            Some(NumaHistory { nodes, memory, held: load(Some(held))? })
+        };
         let disk = |it: StoredDisk| DiskHistory {
             last: it.last,
             busy: it.busy.into(),
             reads: traffic(it.reads),
             writes: traffic(it.writes),
+            ceiling: it.ceiling,
         };
         Self {
             at: it.at,
@@ -272,6 +301,12 @@ impl From<StoredHistory<'_>> for History {
             threads: load(it.threads),
             steal: it.steal.into(),
             busy_cpus: it.busy_cpus,
+            numa: it.numa.into_iter().filter_map(numa).collect(),
+            set_aside: SetAsideHistory {
+                amounts: it.set_aside.map(load),
+                largest_total: it.largest_total,
+            },
+            ..Self::default()
         }
     }
 }
@@ -332,9 +367,15 @@ impl From<StoredRate> for Rate {
     }
 }
 
+impl<'a, A: Amount> From<&'a Series<A>> for StoredSeries<'a> {
+    fn from(series: &'a Series<A>) -> Self {
+        let (second, latest, peaks) = series.as_raw();
+        Self(second, latest, Cow::Borrowed(peaks))
+    }
+}
+
 fn store<A: Amount>(series: &Option<Series<A>>) -> Option<StoredSeries<'_>> {
-    let (second, latest, peaks) = series.as_ref()?.as_raw();
-    Some(StoredSeries(second, latest, Cow::Borrowed(peaks)))
+    series.as_ref().map(StoredSeries::from)
 }
 
 fn load<A: Amount>(stored: Option<StoredSeries>) -> Option<Series<A>> {

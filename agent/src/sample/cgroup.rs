@@ -174,6 +174,13 @@ pub enum Role {
     PodGroup,
 }
 
+impl Role {
+    /// Whether it holds other workloads.
+    pub fn is_group(self) -> bool {
+        matches!(self, Self::Group | Self::PodGroup)
+    }
+}
+
 /// What series and warnings are about. Several cgroups can make up one, and it
 /// keeps its identity when a container restarts.
 #[derive(

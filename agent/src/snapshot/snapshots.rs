@@ -13,7 +13,11 @@ use super::{
     warning::{Event, PreviousBoot, Warning},
     workloads::{self, Activity},
 };
-use crate::{engine::Engine, incidents, sample::Sample};
+use crate::{
+    engine::Engine,
+    incidents,
+    sample::{Sample, units::Bytes},
+};
 
 /// A sample this old means that the sampler is stuck or dead. A guess: samples come each second.
 pub const STALE: Duration = Duration::from_secs(15);
@@ -26,6 +30,7 @@ pub struct Snapshot {
     /// How the warnings changed in this sample.
     pub events: Vec<Event>,
     pub headroom: Option<Headroom>,
+    pub headroom_for_pods: Option<Bytes>,
     /// The workloads that have series.
     pub rows: Vec<Row>,
     /// Every workload of interest: those that stall most, then the largest.
@@ -50,7 +55,7 @@ impl Snapshot {
 
     pub fn ledger(&self) -> Option<Ledger> {
         let allocations = self.node.kubernetes.as_ref()?.allocations.clone()?;
-        Some(Ledger::new(allocations, self.headroom.map(|headroom| headroom.expected)))
+        Some(Ledger::new(allocations, self.headroom_for_pods))
     }
 }
 
@@ -114,6 +119,7 @@ impl Snapshots {
             warnings,
             events,
             headroom,
+            headroom_for_pods: engine.levels.memory_for_pods.map(|level| level.headroom),
             timeline: self.timeline.clone(),
             rows: rows.unwrap_or_default(),
             busiest: workloads,

@@ -119,7 +119,11 @@ pub fn summarise(history: &History, growth: &mut GrowthRates) -> Vec<Activity> {
             workloads.push(Activity {
                 workload: cgroup.workload().clone(),
                 is_minor: cgroup.last.info.role != Role::Plain && !cgroup.is_root(),
-                limit: history.private_limit(position).into_iter().chain(cgroup.last.limit).min(),
+                limit: history
+                    .ancestors(position)
+                    .filter(|&(index, it)| index == position || !it.is_shared())
+                    .filter_map(|(_, it)| it.last.tightest_limit())
+                    .min(),
                 ..Activity::default()
             });
             workloads.len() - 1

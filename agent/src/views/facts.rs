@@ -111,12 +111,15 @@ pub fn growers(status: &Status) -> Option<Fact> {
 
 /// The alarms' victims, or without any, whoever stalls for reasons of its own.
 pub fn victims(status: &Status) -> Option<Fact> {
-    let victims = status.alarms().flat_map(|warning| &warning.victims);
-    let victims: Vec<_> = victims.map(|it| (shown(&it.workload), it.harm())).collect();
+    let mut victims: Vec<_> = status.alarms().flat_map(|warning| &warning.victims).collect();
     if !victims.is_empty() {
+        // A stalled daemon changes what can be done, so none is left among the "more".
+        victims.sort_by_key(|victim| victim.daemon.is_none());
+        let most = victims.iter().filter(|it| it.daemon.is_some()).count().max(VICTIMS_LISTED);
+        let rows = victims.iter().map(|it| (shown(&it.workload), it.harm())).collect();
         return fact(
             "Victims",
-            columns(victims, VICTIMS_LISTED, status.alarms().any(Warning::may_have_more_victims)),
+            columns(rows, most, status.alarms().any(Warning::may_have_more_victims)),
         );
     }
     let stalling = status.workloads.iter().filter_map(|usage| {

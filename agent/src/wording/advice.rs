@@ -1,119 +1,185 @@
 //! The safe next step.
 
-use super::phrases::{sole_suspect, subject};
+use super::{
+    commands,
+    phrases::{sole_suspect, subject},
+};
 use crate::{
-    detectors::{DiskCause, Facts, Severity, WaitCause},
+    detectors::{DiskCause, Facts, Finding, Severity, Trend, WaitCause},
+    history::Purpose,
     incidents::{CulpritState, Incident},
     kinds::Family,
-    sample::Workload,
+    sample::{Unit, Workload},
 };
+
+/// The daemons that have to act before a pod or a container ends.
+const RUNS_PODS: [&str; 8] =
+    ["kubelet", "k3s", "k3s-server", "k3s-agent", "rke2", "containerd", "crio", "dockerd"];
 
 pub fn advice(incident: &Incident) -> String {
     let Some(finding) = &incident.finding else { return after_the_cause(incident) };
-    let who = || subject(incident).unwrap_or("the source of the load".to_owned());
-    let is_starting = incident.present.culprit.as_ref().is_some_and(|it| it.is_starting);
-    match &finding.facts {
-        Facts::Trend(trend) if finding.severity == Severity::Info => match trend.time_to_stall {
-            None if incident.kind.family() == Family::Memory => {
-                "The node is safe. If the growth is a leak, expect an OOM kill at the limit."
-            }
-            None => "The node is safe. If the growth is a leak, expect it to fail at its limit.",
-            Some(_) if is_starting => "No action yet: it is still starting up, and may level off.",
-            Some(_) => "No action yet. If it goes on, this becomes a warning in good time.",
+    let who = subject(incident).unwrap_or("the source of the load".to_owned());
+    let daemon = incident.present.culprit.as_ref().and_then(|state| state.daemon.as_deref());
+    match (&finding.facts, daemon) {
+        (Facts::Trend(trend), _) if finding.severity == Severity::Info => wait(incident, trend).to_owned(),
+        (Facts::Trend(Trend { set_aside: Some(purpose), .. }), _)
+        | (Facts::Thrash { set_aside: Some(purpose), .. }, _) => match purpose {
+            Purpose::HugePages => "If the pool is not meant to be this large, lower vm.nr_hugepages. If it is, move workloads off the node.",
+            Purpose::Hypervisor => "Raise this guest's minimum memory on its host, or move workloads off the node.",
+            Purpose::Driver => "No cgroup's limit covers this memory. Stop the job that uses the device, or move workloads off the node.",
         }
         .to_owned(),
-        Facts::Trend(_) | Facts::Exhausted { .. } | Facts::Thrash { .. } => to_free(incident),
-        Facts::LimitThrash { .. } | Facts::SlowDisk { cause: DiskCause::LimitThrash, .. } => format!(
-            "Raise the memory limit of {}: its working set does not fit. A restart helps only for a while.",
-            who()
-        ),
-        Facts::SlowDisk { cause: DiskCause::Backlog { .. }, .. } => format!(
-            "Stop or slow {}, then lower vm.dirty_bytes or move its writes to a disk of their own.",
-            who()
-        ),
-        Facts::SlowDisk { cause: DiskCause::Requests, .. } => format!(
-            "Stop or throttle {} (io.max), move it to a disk of its own, or raise the disk's IOPS.",
-            who()
-        ),
-        Facts::SlowDisk { cause: DiskCause::Device, .. } => {
+        (Facts::Trend(_) | Facts::Exhausted { .. } | Facts::Thrash { .. }, _) => to_free(incident, finding),
+        (Facts::LimitThrash { .. }, _) => raise_limits(&who, 1),
+        (Facts::SlowDisk { cause: DiskCause::LimitThrash(thrashers), .. }, _) => {
+            raise_limits(&super::phrases::listed(thrashers), thrashers.len())
+        }
+        (Facts::SlowDisk { cause: DiskCause::Device, .. }, _) => {
             "Check the disk's health, and its burst credits or IOPS cap.".to_owned()
         }
-        Facts::Stuck { cause, .. } => match cause {
+        (Facts::SlowDisk { .. }, Some(daemon)) => format!(
+            "The node needs {daemon}, so do not stop or throttle it. Give its data a disk of its own, or raise the disk's IOPS."
+        ),
+        (Facts::SlowDisk { cause: DiskCause::Backlog { .. }, .. }, None) => format!(
+            "Stop or slow {who}, then lower vm.dirty_bytes or move its writes to a disk of their own."
+        ),
+        (Facts::SlowDisk { cause: DiskCause::Requests, .. }, None) => format!(
+            "Stop or throttle {who} (io.max), move it to a disk of its own, or raise the disk's IOPS."
+        ),
+        (Facts::Stuck { cause, .. }, _) => match cause {
             WaitCause::Server => "Bring the mount's server or FUSE daemon back. Killing or moving the victims does not mend the mount.",
             WaitCause::FrozenFilesystem => "A filesystem is probably frozen: finish or cancel its snapshot, or thaw it with fsfreeze --unfreeze.",
             WaitCause::Unknown => "Find the volume that the victims share, and bring its server or device back. They cannot be killed until it answers.",
         }
         .to_owned(),
-        Facts::Starved { .. } => format!(
-            "Stop {} or give it a CPU limit, then reserve CPU for the daemons (kubeReserved, or CPUWeight= under systemd).",
-            who()
+        (Facts::Starved { .. }, Some(daemon)) => format!(
+            "The node needs {daemon}, so do not stop or limit it. Find what keeps it busy, or reserve more CPU for the daemons."
         ),
-        Facts::Steal { .. } => {
+        (Facts::Starved { .. }, None) => format!(
+            "Stop {who} or give it a CPU limit, then reserve CPU for the daemons (kubeReserved, or CPUWeight= under systemd)."
+        ),
+        (Facts::Steal { .. }, _) => {
             "Check the instance's CPU credits and its host, and move workloads off it.".to_owned()
         }
     }
 }
 
-/// For a pool that is running out, or has.
-fn to_free(incident: &Incident) -> String {
-    let is_memory = incident.kind.family() == Family::Memory;
-    if let Some((culprit, state)) = incident.culprit.as_ref().zip(incident.present.culprit.as_ref())
-    {
-        let name = &culprit.workload;
-        let relief = if is_memory { memory_relief(name, state) } else { format!("Restart {name}") };
-        return format!("{relief}, then {}.", prevention(incident, name, state));
+/// For growth that is only `info`.
+fn wait(incident: &Incident, trend: &Trend) -> &'static str {
+    let is_starting = incident.present.culprit.as_ref().is_some_and(|state| state.is_starting);
+    match trend.time_to_stall {
+        None if trend.is_only_throttled => {
+            "No action yet. memory.high never kills, so a leak would crawl on; memory.max would end it."
+        }
+        None if incident.kind.family() == Family::Memory => {
+            "The node is safe. If the growth is a leak, expect an OOM kill at the limit."
+        }
+        None => "The node is safe. If the growth is a leak, expect it to fail at its limit.",
+        Some(_) if is_starting => "No action yet: it is still starting up, and may level off.",
+        Some(_) => "No action yet. If it goes on, this becomes a warning in good time.",
     }
-    if let Some(culprit) = &incident.culprit {
-        let name = &culprit.workload;
-        return format!(
-            "{name} has ended, so this should pass. If it does not, move workloads off the node."
-        );
-    }
-    let is_root = sole_suspect(incident).is_some_and(|suspect| suspect.workload.is_root());
-    match (is_memory, is_root, incident.blame.shares.is_empty()) {
-        (true, true, _) => "No cgroup owns this memory. Move workloads off the node, then look at /proc/slabinfo and at the processes in the root cgroup.",
-        (true, _, true) => "Move workloads off the node: together they need more memory than it has.",
-        (true, ..) => "Restart or move the contributors, largest first, then give them memory limits that fit together.",
-        (false, true, _) | (false, _, true) => "Find the processes with the most threads (ps -eo nlwp,pid,comm --sort=-nlwp), and restart them or raise kernel.pid_max.",
-        (false, ..) => "Restart the contributors, largest first, then limit their threads (the kubelet's podPidsLimit, or TasksMax= under systemd).",
-    }
-    .to_owned()
 }
 
-fn memory_relief(name: &Workload, state: &CulpritState) -> String {
-    if state.memory.is_some_and(|memory| memory.shmem > memory.held() * 0.5) {
-        format!("Delete the files that {name} keeps in tmpfs (a restart does not free them)")
-    } else if name.pod.is_some() {
-        format!("Delete or restart {name} to get the memory back")
+fn raise_limits(who: &str, count: usize) -> String {
+    let (limits, sets) = if count == 1 {
+        ("limit", "its working set does")
     } else {
-        format!("Restart {name} to get the memory back")
+        ("limits", "their working sets do")
+    };
+    format!("Raise the memory {limits} of {who}: {sets} not fit. A restart helps only for a while.")
+}
+
+/// For a pool that is running out, or has.
+fn to_free(incident: &Incident, finding: &Finding) -> String {
+    let is_memory = incident.kind.family() == Family::Memory;
+    let Some(culprit) = incident.culprit.as_ref().map(|culprit| &*culprit.workload) else {
+        let is_root = sole_suspect(incident).is_some_and(|suspect| suspect.workload.is_root());
+        return match (is_memory, is_root, incident.blame.shares.is_empty()) {
+            (true, true, _) => "No cgroup owns this memory, so no limit will stop it. Move workloads off the node, then look at /proc/slabinfo, at drivers (a GPU's, ZFS, a balloon) and at the processes in the root cgroup.",
+            (true, _, true) => "Move workloads off the node: together they need more memory than they can have.",
+            (true, ..) => "Restart or move the contributors, largest first, then give them memory limits that fit together.",
+            (false, true, _) | (false, _, true) => "Find the processes with the most threads (ps -eo nlwp,pid,comm --sort=-nlwp), and restart them or raise kernel.pid_max.",
+            (false, ..) => "Restart the contributors, largest first, then limit their threads (the kubelet's podPidsLimit, or TasksMax= under systemd).",
+        }
+        .to_owned();
+    };
+    let Some(state) = &incident.present.culprit else {
+        return format!(
+            "{culprit} has ended, so this should pass. If it does not, move workloads off the node."
+        );
+    };
+    if let Some(daemon) = &state.daemon {
+        return restart_daemon(daemon);
+    }
+    let relief = match is_memory {
+        true => free_memory(culprit, state, finding),
+        false => commands::stop(culprit),
+    };
+    format!("{relief}, then {}.", prevention(incident, culprit, state))
+}
+
+fn restart_daemon(daemon: &str) -> String {
+    let step = match daemon {
+        "etcd" => "Check that the other etcd members are healthy, so that the cluster keeps its quorum, then restart this one and keep its data".to_owned(),
+        _ if RUNS_PODS.contains(&daemon) => format!("Drain the node, then restart {daemon}"),
+        _ => format!("{daemon} is PID 1. Drain the node, then reboot it, or under systemd try systemctl daemon-reexec"),
+    };
+    format!("{step}. Do not cap it: the node depends on it, and would fail with it at the limit.")
+}
+
+fn free_memory(culprit: &Workload, state: &CulpritState, finding: &Finding) -> String {
+    let is_pod = culprit.unit() == Unit::Pod;
+    // Shared memory that a process has mapped, such as a database's buffers, usually ends with it.
+    let is_in_files = state.memory.is_some_and(|it| it.shmem - it.shmem_mapped > it.held() * 0.5);
+    let stalled = finding.victims.iter().filter_map(|victim| victim.daemon.as_deref());
+    let needs_a_daemon = is_pod || matches!(culprit.unit(), Unit::Docker(_));
+    let stalled = stalled.into_iter().find(|daemon| needs_a_daemon && RUNS_PODS.contains(daemon));
+    match (is_in_files, stalled) {
+        (true, Some(daemon)) => format!(
+            "{daemon} is stalled, so log in to the node and delete the files that {culprit} keeps in tmpfs (a restart does not free them)"
+        ),
+        (true, None) => format!(
+            "Delete the files that {culprit} keeps in tmpfs, or its System V segments (a restart does not free them)"
+        ),
+        (false, Some(daemon)) => {
+            let pid = state.largest_pid.map(|pid| format!(" (its largest is PID {pid})"));
+            format!(
+                "{daemon} is stalled, so asking it to stop the {} will hang. Kill the processes of {culprit} on the node{}, or reset the node if you cannot log in",
+                if is_pod { "pod" } else { "container" },
+                pid.unwrap_or_default()
+            )
+        }
+        (false, None) => format!("{} to get the memory back", commands::stop(culprit)),
     }
 }
 
 /// What keeps the culprit from taking the pool again.
-fn prevention(incident: &Incident, name: &Workload, state: &CulpritState) -> String {
+fn prevention(incident: &Incident, culprit: &Workload, state: &CulpritState) -> String {
     match state.limit {
         _ if incident.kind.family() == Family::Pids => {
             "limit its threads (the kubelet's podPidsLimit, or TasksMax= under systemd)".to_owned()
         }
-        Some(limit) => format!("lower its memory limit: {limit} is more than can be spared"),
-        None if name.pod.is_some() => {
-            "set resources.limits.memory, so that the kernel stops it and not the node".to_owned()
+        Some(_) if state.memory.is_some_and(|memory| memory.swapped.0 > 0) => {
+            "limit its swap as well (memory.swap.max), since its memory limit does not cover that"
+                .to_owned()
         }
-        None => "give it a memory limit (MemoryMax= under systemd), so that the kernel stops it and not the node".to_owned(),
+        Some(limit) => format!("lower its memory limit: {limit} is more than can be spared"),
+        None if culprit.unit() == Unit::Other => commands::memory_limit(culprit).to_owned(),
+        None => format!(
+            "{}, so that the kernel stops it and not the node",
+            commands::memory_limit(culprit)
+        ),
     }
 }
 
 fn after_the_cause(incident: &Incident) -> String {
     let is_about_a_pool = matches!(incident.kind.family(), Family::Memory | Family::Pids);
     let culprit = incident.culprit.as_ref().zip(incident.present.culprit.as_ref());
-    let culprit = culprit.filter(|_| is_about_a_pool && incident.severity > Severity::Info);
+    let needs_a_limit = is_about_a_pool && incident.severity > Severity::Info;
+    let culprit = culprit.filter(|(_, state)| needs_a_limit && state.daemon.is_none());
     let prevention = culprit.map(|(culprit, state)| {
-        format!(
-            " To keep {} from doing it again, {}.",
-            culprit.workload,
-            prevention(incident, &culprit.workload, state)
-        )
+        let step = prevention(incident, &culprit.workload, state);
+        format!(" To keep {} from doing it again, {step}.", culprit.workload)
     });
     format!(
         "The warning clears by itself if the trouble does not return.{}",

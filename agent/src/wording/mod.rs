@@ -2,6 +2,7 @@
 //! time that it is shown, so none can go stale.
 
 mod advice;
+mod commands;
 mod headline;
 pub mod kubernetes;
 mod phrases;

@@ -1,13 +1,17 @@
 //! Parts of sentences.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use crate::{
     detectors::Suspect,
+    history::Purpose,
     incidents::Incident,
     kinds::Family,
     pools::Scope,
-    sample::units::{Roughly, Threads},
+    sample::{
+        Workload,
+        units::{Roughly, Threads},
+    },
 };
 
 /// `1 thread`, `2 threads`.
@@ -32,6 +36,32 @@ pub(super) fn pool(scope: &Scope) -> String {
     match scope {
         Scope::Node => "the node".to_owned(),
         Scope::Limit(group) => format!("the shared limit on {}", group.cgroup),
+        Scope::Numa(nodes) => {
+            let ids: Vec<_> =
+                (0..u64::BITS).filter(|id| nodes >> id & 1 == 1).map(|id| id.to_string()).collect();
+            match &ids[..] {
+                [id] => format!("NUMA node {id}"),
+                _ => format!("the set of NUMA nodes {}", ids.join(",")),
+            }
+        }
+    }
+}
+
+pub(super) fn set_aside(purpose: Purpose) -> String {
+    match purpose {
+        Purpose::HugePages => "the pool of huge pages",
+        Purpose::Hypervisor => "the hypervisor's balloon",
+        Purpose::Driver => "the GPU driver's memory",
+    }
+    .to_owned()
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub(super) fn listed(workloads: &[Arc<Workload>]) -> String {
+    let names: Vec<_> = workloads.iter().map(ToString::to_string).collect();
+    match names.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
     }
 }
 
@@ -46,6 +76,9 @@ pub(super) fn sole_suspect(incident: &Incident) -> Option<&Suspect> {
 
 /// Who is behind an incident, as the subject of a sentence. `None` if no workload is.
 pub(super) fn subject(incident: &Incident) -> Option<String> {
+    if incident.finding.as_ref().is_some_and(|finding| finding.blame.shares.is_empty()) {
+        return None;
+    }
     Some(match sole_suspect(incident) {
         // The root's count of threads includes every workload that has too few for a series.
         Some(it) if it.workload.is_root() && incident.kind.family() == Family::Pids => {

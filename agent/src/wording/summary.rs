@@ -1,6 +1,6 @@
 //! What is wrong, in one sentence with its figures.
 
-use super::phrases::{counted, percent, pool, sole_suspect, subject};
+use super::phrases::{counted, listed, percent, pool, set_aside, sole_suspect, subject};
 use crate::{
     detectors::{DiskCause, Facts, Finding, Growth, Harm, Trend},
     incidents::Incident,
@@ -17,22 +17,28 @@ pub fn summary(incident: &Incident) -> String {
             pool(scope),
             who("something")
         ),
-        Facts::Thrash { scope, stalled, paging_in, took } => {
-            let cause = match took {
-                Some(took) => format!(" after {} took {took}", who("something")),
-                None if incident.culprit.is_some() => String::new(),
-                None => " although no workload has grown lately".to_owned(),
-            };
+        Facts::Thrash { scope, stalled, paging_in, took, set_aside: purpose } => {
+            let who = purpose.map_or_else(|| who("something"), set_aside);
+            let cause = took.map(|took| format!(" after {who} took {took}")).unwrap_or_default();
             format!(
                 "{} stalled, reading {paging_in} of evicted memory back in, because {} is out of memory{cause}.",
                 workloads_are(*stalled),
                 pool(scope)
             )
         }
-        Facts::LimitThrash { paging_in } => format!(
-            "{} is thrashing at its own memory limit, reading {paging_in} back in; no harm to others is seen.",
-            who("a workload")
-        ),
+        Facts::LimitThrash { paging_in } => {
+            let trouble = match paging_in {
+                Some(rate) => {
+                    format!("is thrashing at its own memory limit, reading {rate} back in")
+                }
+                None => "is throttled above its own memory.high".to_owned(),
+            };
+            let harm = match incident.present.culprit.as_ref().and_then(|it| it.daemon.as_ref()) {
+                Some(daemon) => format!("{daemon} runs in it, and the node needs that"),
+                None => "no harm to others is seen".to_owned(),
+            };
+            format!("{} {trouble}; {harm}.", who("a workload"))
+        }
         Facts::SlowDisk { disk, latency, delayed, cause } => {
             let waiting = daemon(finding).map_or(workloads_are(*delayed), |it| format!("{it} is"));
             let latency = latency.as_millis();
@@ -44,8 +50,12 @@ pub fn summary(incident: &Incident) -> String {
                     "{who} writes faster than the disk: {dirty} is waiting and needs {} to drain; {effect}.",
                     Roughly(*drain)
                 ),
-                DiskCause::LimitThrash => {
-                    format!("{who} is thrashing at its own memory limit; {effect}.")
+                DiskCause::LimitThrash(thrashers) => {
+                    let are = match thrashers.len() {
+                        1 => "is thrashing at its own memory limit",
+                        _ => "are thrashing at their own memory limits",
+                    };
+                    format!("{} {are}; {effect}.", listed(thrashers))
                 }
                 DiskCause::Requests => format!("{who} fills the queue; {effect}."),
                 DiskCause::Device => format!("Although little is asked of it, {effect}."),
@@ -83,17 +93,25 @@ fn trend(incident: &Incident, trend: &Trend) -> String {
     let Growth { grown, rate: (rate, per) } = own.unwrap_or(trend.total);
     let growth = match trend.arrivals {
         Some(count) => format!(
-            "new workloads keep arriving: with {} of them, use has grown by {grown}, at {rate}/{per}",
-            count
+            "new workloads keep arriving: with {count} of them, use has grown by {grown}, at {rate}/{per}"
         ),
         None => format!(
             "{} has grown by {grown} and is still growing at {rate}/{per}",
-            subject(incident).unwrap_or("the workloads' use".to_owned())
+            trend
+                .set_aside
+                .map(set_aside)
+                .or_else(|| subject(incident))
+                .unwrap_or("the workloads' use".to_owned())
         ),
     };
     let (pool, headroom) = (pool(&trend.scope), trend.headroom);
     let Some(time) = trend.time_to_stall else {
-        return format!("{growth}, but a limit will stop it before {pool} runs short.");
+        let limit = if trend.is_only_throttled {
+            "memory.high will slow it"
+        } else {
+            "a limit will stop it"
+        };
+        return format!("{growth}, but {limit} before {pool} runs short.");
     };
     let range =
         trend.best_case.map(|best| format!(" (up to {best} if its warm cache proves cold)"));

@@ -5,6 +5,7 @@
 
 pub mod healthy;
 mod node;
+pub mod script;
 
 use foreshock::{
     detectors::Severity,

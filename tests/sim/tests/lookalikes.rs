@@ -4,17 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use foreshock::{
     detectors::Severity,
-    engine::Engine,
     kinds::Kind,
     sample::{
-        Cgroup, CgroupId, CgroupInfo, Counter, Detail, Disk, Memory, MemoryBreakdown, Sample,
-        Stuck, Workload,
-        units::{Bytes, Threads, Uptime},
+        Cgroup, Counter, Disk, DiskShares, MemoryBreakdown, Sample, Stuck,
+        units::{Bytes, Threads},
     },
     snapshot::Warning,
 };
+use foreshock_sim::script::Script;
 
-const NAMES: [&str; 5] = ["/", "/kubelet", "/containerd", "/a", "/b"];
+const NAMES: [&str; 4] = ["/kubelet", "/containerd", "/a", "/b"];
 const KUBELET: usize = 1;
 const RUNTIME: usize = 2;
 const A: usize = 3;
@@ -22,39 +21,7 @@ const B: usize = 4;
 
 /// The first warning above `info` on an old node of 8 GiB, where `act` does each second's deeds.
 fn first_warning(seconds: u64, mut act: impl FnMut(u64, &mut Sample)) -> Option<Warning> {
-    let cgroup = |(index, name): (u64, &str)| Cgroup {
-        info: Arc::new(CgroupInfo {
-            id: CgroupId(index),
-            depth: u16::from(index > 0),
-            workload: Arc::new(Workload::at_path(name)),
-            ..CgroupInfo::default()
-        }),
-        daemon: [KUBELET, RUNTIME].contains(&(index as usize)).then(|| name[1..].to_owned()),
-        detail: Some(Detail::default()),
-        ..Cgroup::default()
-    };
-    let disk = |name: &str| Disk { name: name.to_owned(), ..Disk::default() };
-    let mut sample = Sample {
-        memory: Some(Memory { total: Bytes::mib(8192), ..Memory::default() }),
-        cgroups: (0..).zip(NAMES).map(cgroup).collect(),
-        disks: vec![disk("sda"), disk("sdb")],
-        ..Sample::default()
-    };
-    let mut engine = Engine::default();
-    (0..seconds).find_map(|second| {
-        sample.at = Uptime::from_secs(1000 + second);
-        act(second, &mut sample);
-        let mut all = MemoryBreakdown::default();
-        for cgroup in &mut sample.cgroups[1..] {
-            let own = *breakdown(cgroup);
-            (cgroup.usage, all) = (Some(own.anon + own.cache), all.plus(own));
-        }
-        let memory = sample.memory.as_mut().unwrap();
-        (memory.breakdown, memory.free) = (all, memory.total - all.anon - all.cache);
-        let mut warnings =
-            engine.step(&sample).into_iter().map(|event| Warning::of(&event.incident));
-        warnings.find(|warning| warning.severity > Severity::Info)
-    })
+    Script::new(&NAMES).first_alarm(seconds, |second, node| act(second, &mut node.sample))
 }
 
 fn breakdown(cgroup: &mut Cgroup) -> &mut MemoryBreakdown {
@@ -68,10 +35,6 @@ fn write_to(disk: &mut Disk, latency_millis: u64) {
     writes.requests += 100;
     writes.time += Duration::from_millis(100 * latency_millis);
     writes.bytes += Bytes::mib(100);
-}
-
-fn culprit(warning: &Warning) -> Option<&str> {
-    warning.culprit.as_ref().map(|culprit| culprit.cgroup.as_str())
 }
 
 #[test]
@@ -107,7 +70,7 @@ fn a_runtime_that_waits_for_its_own_image_pull_is_no_victim() {
     assert_eq!(warning(&[RUNTIME]), None);
     let warning = warning(&[RUNTIME, KUBELET]).unwrap();
     assert_eq!(
-        (warning.kind.known().unwrap(), culprit(&warning)),
+        (warning.kind.known().unwrap(), warning.culprit_label()),
         (Kind::WritebackBacklog, Some("/containerd"))
     );
 }
@@ -123,7 +86,7 @@ fn swap_is_no_headroom_for_a_pod_that_may_not_use_it() {
     };
     assert_eq!(warning(None), None);
     for allowed in [Bytes::ZERO, Bytes::mib(100)] {
-        assert_eq!(culprit(&warning(Some(allowed)).unwrap()), Some("/a"));
+        assert_eq!(warning(Some(allowed)).unwrap().culprit_label(), Some("/a"));
     }
 }
 
@@ -149,7 +112,7 @@ fn the_user_of_another_disk_is_not_the_culprit() {
         });
         let warning = warning.unwrap();
         assert_eq!(
-            (warning.kind.known().unwrap(), culprit(&warning)),
+            (warning.kind.known().unwrap(), warning.culprit_label()),
             (Kind::IoSaturation, Some("/a"))
         );
     }
@@ -165,7 +128,7 @@ fn a_daemon_that_is_alone_on_a_failing_disk_is_its_victim() {
         queue_for("sda", &mut sample.cgroups[KUBELET], 1);
     });
     let warning = warning.unwrap();
-    assert_eq!((warning.severity, culprit(&warning)), (Severity::Critical, None));
+    assert_eq!((warning.severity, warning.culprit_label()), (Severity::Critical, None));
     assert!(warning.summary.raw().starts_with("Although little is asked"), "{}", warning.summary);
 }
 
@@ -188,4 +151,63 @@ fn refaults_on_zram_are_thrash_once_a_daemon_gets_no_cpu() {
         (kind(10_000), kind(900_000)),
         (None, Some((Kind::MemoryThrash, Severity::Critical)))
     );
+}
+
+#[test]
+fn a_hog_on_an_array_is_blamed_although_each_disk_sees_only_its_share() {
+    let mut node = Script::new(&NAMES);
+    let names = ["sda", "sdb", "sdc", "sdd"];
+    node.sample.disks = names.map(|name| Disk { name: name.into(), ..Disk::default() }).into();
+    let shares = Arc::new(DiskShares(names.map(|name| (name.into(), 0.25)).into()));
+    let warning = node.first_alarm(30, |_, node| {
+        node.sample.disks.iter_mut().for_each(|disk| write_to(disk, 400));
+        node.cgroup("kubelet").counters.add(Counter::WaitUnknown, 1_000_000);
+        node.cgroup("a").disk_shares = Some(shares.clone());
+        node.cgroup("a").counters.add(Counter::DiskOperations, 390);
+    });
+    assert_eq!(warning.unwrap().culprit_label(), Some("/a"));
+}
+
+/// A second in which the disk does a hundred slow reads.
+fn read_from(disk: &mut Disk) {
+    disk.busy += Duration::from_secs(1);
+    let reads = disk.reads.get_or_insert_default();
+    reads.requests += 100;
+    reads.time += Duration::from_secs(40);
+}
+
+#[test]
+fn two_workloads_that_thrash_at_their_limits_are_both_named() {
+    let mut node = Script::new(&NAMES);
+    let warning = node.first_alarm(30, |_, node| {
+        read_from(&mut node.sample.disks[0]);
+        queue_for("sda", node.cgroup("kubelet"), 1);
+        for (name, threads) in [("a", 24), ("b", 15)] {
+            (node.cgroup(name).limit, node.own(name).anon) = (Some(Bytes::mib(60)), Bytes::mib(60));
+            queue_for("sda", node.cgroup(name), threads);
+            node.thrash(name);
+        }
+    });
+    let warning = warning.unwrap();
+    assert_eq!((warning.kind.known(), warning.contributors.len()), (Some(Kind::LimitThrash), 2));
+    assert!(warning.summary.raw().starts_with("/a and /b are thrashing"), "{warning:?}");
+}
+
+#[test]
+fn services_that_page_in_their_code_at_boot_are_no_trouble_unless_others_wait() {
+    let warning = |old: &[&str], new: &[&str]| {
+        let mut node = Script::new(old);
+        node.play(1, |_, _| {});
+        new.iter().for_each(|path| node.add(path));
+        node.first_alarm(40, |_, node| {
+            read_from(&mut node.sample.disks[0]);
+            queue_for("sda", node.cgroup("kubelet"), 1);
+            for name in ["a", "b"] {
+                queue_for("sda", node.cgroup(name), 19);
+                node.cgroup(name).counters.add(Counter::MajorFaults, 40);
+            }
+        })
+    };
+    assert_eq!(warning(&[], &["/kubelet", "/a", "/b"]), None);
+    assert!(warning(&["/kubelet"], &["/a", "/b"]).is_some());
 }

@@ -16,7 +16,7 @@ use super::{
     node::{LEAST_CHANGE, LINKS_OF_A_LEAF, Node, Reason, Walk},
 };
 use crate::sample::{
-    CgroupId, CgroupInfo, Counters, Role,
+    CgroupId, CgroupInfo, Counters,
     units::{Bytes, Uptime},
 };
 
@@ -131,7 +131,7 @@ impl Tree {
         let node = self.node(id);
         // Slices are few, so each is read on every tick. A new pod or service then shows at once
         // in the link count of its slice's directory.
-        let is_group = matches!(node.cgroup.info.role, Role::Group | Role::PodGroup);
+        let is_group = node.cgroup.info.role.is_group();
         if is_group && !node.gone && node.cgroup.info.depth > 0 && node.refreshed_at != walk.now {
             node.refresh(Reason::Check, walk);
         }
