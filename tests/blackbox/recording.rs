@@ -5,15 +5,13 @@ use std::{
     fs,
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use serde_json::Value;
 
 use crate::{
-    FORESHOCK,
     agent::{Agent, eventually},
-    command::refusal,
+    command::{foreshock, refusal, stdout},
     host::Host,
     workloads::{HOSTILE, burst},
 };
@@ -23,9 +21,7 @@ fn recording_agent(host: &Host) -> Agent {
 }
 
 fn replay_text(path: impl AsRef<OsStr>, flags: &[&str]) -> String {
-    let output = Command::new(FORESHOCK).arg("replay").arg(path).args(flags).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    stdout(foreshock(&["replay"]).arg(path).args(flags))
 }
 
 pub fn replay(path: impl AsRef<OsStr>) -> Value {
@@ -158,7 +154,7 @@ fn what_is_no_recording_gets_a_clear_refusal() {
         (host.path("absent"), "No such file"),
         (agent.url.clone().into(), "--record-dir"),
     ] {
-        let line = refusal(Command::new(FORESHOCK).arg("replay").arg(path));
+        let line = refusal(foreshock(&["replay"]).arg(path));
         assert!(line.contains(cause), "{line}");
     }
 }
@@ -195,7 +191,8 @@ fn an_agent_resumes_the_history_and_the_warning_of_a_first_format_checkpoint() {
     let replay = replay(&path);
     for list in ["warnings", "recorded_warnings"] {
         let changes = replay[list].as_array().unwrap().iter();
-        let changes: Vec<_> = changes.map(|it| format!("{} {}", it["change"], it["severity"])).collect();
+        let changes: Vec<_> =
+            changes.map(|it| format!("{} {}", it["change"], it["severity"])).collect();
         assert_eq!(changes, [r#""open" "warning""#, r#""escalated" "critical""#], "{list}");
     }
 

@@ -27,9 +27,7 @@ fn deadlines(name: &str) -> Vec<u64> {
 
 #[test]
 fn each_scenario_gives_its_one_warning_in_time_or_none() {
-    for (name, ..) in
-        catalogue::ALL.iter().filter(|(name, _)| trace(&format!("{name}.foreshock")).exists())
-    {
+    for (name, ..) in catalogue::ALL {
         let alarms = alarms(name);
         let Expect::Loud { pace, kind, culprit, .. } = catalogue::find(name, 0).unwrap().expect
         else {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     history::{Horizon, Purpose},
     kinds::{Kind, Resource},
-    pools::{Forecast, Grower, NEARLY_GONE, Pool, recent_growth},
+    pools::{Forecast, Grower, NEARLY_GONE, Outcome, Pool, recent_growth},
     sample::units::{Amount, PerSecond},
 };
 
@@ -80,7 +80,9 @@ pub fn exhausted<A: Amount>(pools: &[Pool<A>]) -> Vec<Finding> {
 }
 
 fn examine<A: Amount>(pool: &Pool<A>) -> Option<Finding> {
-    let forecasts = Forecast::all(pool);
+    let mut forecasts = Forecast::all(pool);
+    // A workload that starts, or returns to an earlier peak, gets the benefit of the doubt.
+    forecasts.retain(|it| it.if_overflow_helps.is_none() || is_credible(it));
     // Too short a window misses part of the growth, and too long a one dilutes the rate. Growth
     // that limits contain counts for a little, so that its windows are ranked too.
     let fit = |it: &Forecast<A>| it.used_by(it.threat().max(it.grown() * 0.01)) * it.rate().0;
@@ -101,15 +103,22 @@ fn is_substantial<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>) -> bool {
         && is_notable(pool, forecast, threat)
 }
 
+fn is_credible<A: Amount>(forecast: &Forecast<A>) -> bool {
+    forecast.used_by(forecast.credible_threat()) >= USED_FOR_WARNING
+}
+
 fn is_notable<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>, growth: A) -> bool {
     growth >= pool.capacity * LEAST_THREAT && growth >= forecast.net * LEAST_OF_RISE
 }
 
 /// `is_real` says that some window shows a substantial threat.
 fn judge<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>, is_real: bool) -> Option<Severity> {
-    let is_within = |time| is_real && forecast.time_to_stall.is_some_and(|left| left <= time);
+    let is_within = |time, left: Option<Duration>| is_real && left.is_some_and(|left| left <= time);
+    // A page must be due whether or not the overflow helps.
+    let at_latest =
+        forecast.if_overflow_helps.map_or(forecast.time_to_stall, |it| it.time_to_stall);
     let used = forecast.used_by(forecast.threat());
-    let is_credible = forecast.used_by(forecast.credible_threat()) >= USED_FOR_WARNING;
+    let is_credible = is_credible(forecast);
     // What others took and have stopped taking is no threat. But beside a credible one, what
     // they took in that time or just before counts towards how much of the headroom is gone.
     let risen = pool.used.above_trough(forecast.window.doubled());
@@ -119,11 +128,11 @@ fn judge<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>, is_real: bool) -> Op
     let is_nearly_gone = (lost >= 1.0 - NEARLY_GONE && !is_deliberate)
         || (used >= USED_FOR_WARNING && forecast.headroom <= pool.capacity * LAST_SHARE);
     let grown = forecast.grown();
-    if is_nearly_gone && is_within(CRITICAL_WITHIN) {
+    if is_nearly_gone && is_within(CRITICAL_WITHIN, at_latest) {
         Some(Severity::Critical)
     } else if forecast.window.length() < SHORTEST {
         None
-    } else if is_credible && is_within(WARNING_WITHIN) {
+    } else if is_credible && is_within(WARNING_WITHIN, forecast.time_to_stall) {
         Some(Severity::Warning)
     } else {
         (forecast.used_by(grown) >= USED_FOR_INFO && is_notable(pool, forecast, grown))
@@ -162,6 +171,15 @@ fn describe<A: Amount>(
     };
     let arrivals = || cause.growers.iter().filter(|grower| grower.is_arrival);
     let is_mostly_arrivals = arrivals().map(|it| it.grown).sum::<A>() > cause.grown() * 0.5;
+    // The overflow is expected to help if it is known to be quick, or does so already.
+    let (headroom, time_to_stall, otherwise) = match timing.if_overflow_helps {
+        Some(it) if (it.has_begun || pool.overflow.is_quick) && it.time_to_stall.is_some() => {
+            (it.headroom, it.time_to_stall, timing.time_to_stall)
+        }
+        other => (timing.headroom, timing.time_to_stall, other.and_then(|it| it.time_to_stall)),
+    };
+    let best_case = headroom + (timing.best_case - timing.headroom);
+    let is_open = |it: Outcome<A>| !it.has_begun && it.headroom > timing.headroom * WIDE_RANGE;
     let trend = Trend {
         scope: pool.scope.clone(),
         total: growth(&|_| true),
@@ -172,10 +190,10 @@ fn describe<A: Amount>(
             .then(|| arrivals().map(|it| it.cgroup.workload()).collect::<BTreeSet<_>>().len()),
         set_aside: purpose(cause),
         is_only_throttled: limit.is_some_and(|limit| limit.is_throttle),
-        headroom: timing.headroom.into(),
-        best_case: (timing.best_case > timing.headroom * WIDE_RANGE)
-            .then(|| timing.best_case.into()),
-        time_to_stall: timing.time_to_stall.filter(|_| !is_contained),
+        headroom: headroom.into(),
+        best_case: (best_case > headroom * WIDE_RANGE).then(|| best_case.into()),
+        time_to_stall: time_to_stall.filter(|_| !is_contained),
+        otherwise: otherwise.filter(|_| timing.if_overflow_helps.is_some_and(is_open)),
     };
     let stalled = || thrash::victims(pool, Horizon::Now);
     let victims = (pool.resource == Resource::Memory).then(stalled).unwrap_or_default();

@@ -63,13 +63,14 @@ pub enum Facts {
     /// A pool is all but used up, and the kernel refuses requests for it.
     Exhausted { scope: Scope, capacity: Quantity, headroom: Quantity, took: Quantity },
     /// Workloads stall because a pool of memory is short. `took` is what the culprit, or else
-    /// all who grew, took lately.
+    /// all who grew, took lately. `spare` is given if the pool seems far from full.
     Thrash {
         scope: Scope,
         stalled: usize,
         paging_in: ByteRate,
         took: Option<Bytes>,
         set_aside: Option<Purpose>,
+        spare: Option<Bytes>,
     },
     /// One workload stalls at its own memory limit. Without `paging_in`, it is throttled there.
     LimitThrash { paging_in: Option<ByteRate> },
@@ -98,6 +99,8 @@ pub struct Trend {
     pub best_case: Option<Quantity>,
     /// `None` if the growers' own limits will stop them in time.
     pub time_to_stall: Option<Duration>,
+    /// The time to the stall if swap, against expectation, does help or does not.
+    pub otherwise: Option<Duration>,
     /// The limit on the largest grower only slows it.
     pub is_only_throttled: bool,
 }

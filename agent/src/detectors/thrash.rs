@@ -38,6 +38,9 @@ const SPREADING: usize = 2;
 /// With more than this share of a pool to spare, stalls must last to count as thrash.
 const NOTHING_SPARE: f64 = 0.05;
 
+/// With this share of a pool to spare, it is not full: reclaim is taking the wrong pages.
+const MUCH_SPARE: f64 = 0.25;
+
 /// In thrash, at least this share of what is reclaimed is read back in. Workloads that stream
 /// files also wait in reclaim, but what they evict stays away.
 const READ_BACK: f64 = 0.3;
@@ -119,6 +122,7 @@ fn examine(pool: &Pool<Bytes>) -> Option<Finding> {
         paging_in,
         took,
         set_aside,
+        spare: (pool.spare > pool.capacity * MUCH_SPARE).then_some(pool.spare),
     };
     Some(Finding::new(Kind::MemoryThrash, severity, blame, victims, facts))
 }

@@ -9,6 +9,16 @@ use crate::sample::{MemoryBreakdown, units::Bytes};
 /// refaulted byte takes back as many. A guess, checked on the lab's `cold-index`.
 const COLD_PER_EVICTED: f64 = 4.0;
 
+/// Under the multi-generational LRU, this much of a cgroup's cache is taken to be in use. A guess,
+/// checked on the lab's `read-hot-cache` and on its scenarios with cold cache.
+const UNSEEN_ACTIVE: Bytes = Bytes::mib(64);
+
+/// The multi-generational LRU leaves pages that are in use through `read()` on the inactive list,
+/// and no file says how many they are. Taking some as active lets reclaim put them to the test.
+pub(super) fn with_unseen_active(own: MemoryBreakdown) -> MemoryBreakdown {
+    MemoryBreakdown { active: own.active.max(own.cache.min(UNSEEN_ACTIVE)), ..own }
+}
+
 /// Cache that looked to be in use, that reclaim took, and that nobody asked for again.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ColdCache {

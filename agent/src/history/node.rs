@@ -5,6 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::{
+    cache::with_unseen_active,
     cgroup::{CgroupHistory, Totals},
     disk::DiskHistory,
     numa::NumaHistory,
@@ -52,6 +53,8 @@ pub struct History {
     // A checkpoint leaves the rest out.
     /// As of the last sample.
     pub swaps: Vec<SwapDevice>,
+    /// Bytes a second by which the amount in swap rises.
+    pub swapping_out: Rate,
     /// The last time that workloads exited or gave up most of their memory, and how much.
     pub released: (Uptime, Bytes),
 }
@@ -69,6 +72,10 @@ impl History {
         let paged_in = gain(|paging| paging.refaulted) + gain(|paging| paging.swapped_in);
         self.reclaim.record(reclaimed.as_f64(), weights);
         self.paging_in.record(paged_in.as_f64(), weights);
+        let swapped = |memory: Option<Memory>| memory.map(|it| it.breakdown.swapped);
+        let swapped = swapped(sample.memory).zip(swapped(self.memory));
+        self.swapping_out
+            .record(swapped.map_or(0.0, |(now, before)| (now - before).as_f64()), weights);
         self.steal.record(f64::from(sample.steal.unwrap_or(0.0)) * elapsed.as_secs_f64(), weights);
         (self.at, self.memory, self.paging) = (sample.at, sample.memory, sample.paging);
         (self.tasks, self.busy_cpus) = (sample.tasks, sample.busy_cpus);
@@ -170,6 +177,7 @@ impl History {
         }
 
         // Children come after their parents, so this order has their sums ready.
+        let is_mglru = self.memory.is_some_and(|memory| memory.is_mglru);
         let (mut top_level_usage, mut released) = (Bytes::ZERO, Bytes::ZERO);
         for index in (0..self.cgroups.len()).rev() {
             let cgroup = &mut self.cgroups[index];
@@ -182,6 +190,7 @@ impl History {
                 }),
             };
             if let Some(own) = own {
+                let own = if is_mglru { with_unseen_active(own) } else { own };
                 if own.held() < cgroup.own.held() * 0.5 {
                     released += cgroup.own.held() - own.held();
                 }

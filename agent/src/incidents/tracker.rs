@@ -33,6 +33,8 @@ impl Tracker {
             let found = incident.last_found[Severity::Info as usize];
             present.last_found = sample.at.since(found.unwrap_or(sample.at));
             present.culprit = culprit.and_then(|culprit| CulpritState::of(pools.history, culprit));
+            present.is_blind_to_workloads =
+                pools.history.cgroups.iter().skip(1).all(|it| it.held.is_none());
             present.headroom =
                 incident.kind.row().forecast.and_then(|(it, _)| pools.least_headroom(it));
             let pods = sample.kubernetes.as_ref().zip(culprit);

@@ -5,7 +5,7 @@
 
 use std::{cell::LazyCell, collections::BTreeMap, time::Duration};
 
-use super::pool::{Consumer, Limit, Pool};
+use super::pool::{Consumer, Limit, Overflow, Pool};
 use crate::{
     history::{CgroupHistory, Purpose, Rise, Window},
     sample::units::{Amount, PerSecond},
@@ -37,6 +37,13 @@ const BEYOND_EARLIER_PEAK: f64 = 0.15;
 const LEAST_ARRIVALS: usize = 4;
 const ARRIVAL_SPREAD: f64 = 0.125;
 
+/// An overflow is shown to work once it takes this share of the growth. A guess.
+const OVERFLOW_WORKS: f64 = 0.25;
+
+/// Growth by this share of a pool's capacity stays a threat even while the overflow takes it, so
+/// that a leak's warning does not lapse when the swapping begins. A guess.
+const LARGE_GROWTH: f64 = 0.25;
+
 pub struct Grower<'a, A> {
     pub cgroup: &'a CgroupHistory,
     pub set_aside: Option<Purpose>,
@@ -64,22 +71,52 @@ pub struct Forecast<'a, A> {
     pub best_case: A,
     /// `None` if limits will stop the growth in time.
     pub time_to_stall: Option<Duration>,
+    /// Given if this forecast supposes that the pool's overflow will not help.
+    pub if_overflow_helps: Option<Outcome<A>>,
+}
+
+/// How a forecast ends if the pool's overflow takes its part of the growth.
+#[derive(Clone, Copy)]
+pub struct Outcome<A> {
+    pub headroom: A,
+    pub time_to_stall: Option<Duration>,
+    /// The overflow is taking the growth already.
+    pub has_begun: bool,
 }
 
 impl<'a, A: Amount> Forecast<'a, A> {
-    /// One for each window in which the pool is being used up.
+    /// One for each window in which the pool is being used up. Swap helps only if the memory that
+    /// goes there is idle, and nothing tells that beforehand. So where there is an overflow, a
+    /// second forecast may do without it.
     pub fn all(pool: &Pool<'a, A>) -> Vec<Self> {
         let consumers = LazyCell::new(|| pool.consumers());
-        let forecast = |window| {
+        let mut all = Vec::new();
+        for window in Window::all() {
             let net = pool.used.above_trough(window);
-            let has_risen = net >= A::NOISE && net.share_of(net + pool.spare) >= LEAST_USED;
-            has_risen.then(|| Self::new(pool, &consumers, window, net))?
-        };
-        Window::all().filter_map(forecast).collect()
+            if net < A::NOISE || net.share_of(net + pool.spare) < LEAST_USED {
+                continue;
+            }
+            let counting = |overflow| Self::new(pool, &consumers, window, net, overflow);
+            let overflow = usable_overflow(pool, &consumers, window, net);
+            let Some(full) = counting(overflow) else { continue };
+            let works = pool.overflow.taken.0 >= full.rate().0 * OVERFLOW_WORKS;
+            if overflow > A::default() && (!works || full.grown() >= pool.capacity * LARGE_GROWTH) {
+                let Self { headroom, time_to_stall, .. } = full;
+                let if_overflow_helps = Some(Outcome { headroom, time_to_stall, has_begun: works });
+                all.extend(counting(A::default()).map(|it| Self { if_overflow_helps, ..it }));
+            }
+            all.push(full);
+        }
+        all
     }
 
-    fn new(pool: &Pool<A>, consumers: &[Consumer<'a, A>], window: Window, net: A) -> Option<Self> {
-        let overflow = usable_overflow(pool, consumers, window, net);
+    fn new(
+        pool: &Pool<A>,
+        consumers: &[Consumer<'a, A>],
+        window: Window,
+        net: A,
+        overflow: A,
+    ) -> Option<Self> {
         let reachable = pool.spare + overflow;
         let (mut growers, mut headroom) = (Vec::new(), reachable);
         let (mut arrivals, mut explained_rate) = (Vec::new(), 0.0);
@@ -125,7 +162,15 @@ impl<'a, A: Amount> Forecast<'a, A> {
         let time_to_stall = project(&mut growers, headroom)
             .map(|until_gone| until_gone.saturating_add(Duration::from_secs_f64(tolerated)));
         let best_case = reachable + pool.untested;
-        Some(Self { window, net, growers, headroom, best_case, time_to_stall })
+        Some(Self {
+            window,
+            net,
+            growers,
+            headroom,
+            best_case,
+            time_to_stall,
+            if_overflow_helps: None,
+        })
     }
 
     pub fn rate(&self) -> PerSecond<A> {
@@ -192,7 +237,8 @@ fn steady_growth<A: Amount>(rise: &Rise<A>, window: Window) -> A {
 /// take only so much.
 fn usable_overflow<A: Amount>(pool: &Pool<A>, all: &[Consumer<A>], window: Window, net: A) -> A {
     let is_too_slow = |speed: PerSecond<A>| speed.0 < pool.used.rise(window).rate.0;
-    if pool.overflow == A::default() || pool.overflow_speed.is_some_and(is_too_slow) {
+    let Overflow { amount, most_speed, .. } = pool.overflow;
+    if amount == A::default() || most_speed.is_some_and(is_too_slow) {
         return A::default();
     }
     let (mut grown, mut allowed) = (A::default(), A::default());
@@ -201,7 +247,7 @@ fn usable_overflow<A: Amount>(pool: &Pool<A>, all: &[Consumer<A>], window: Windo
         grown += growth;
         allowed += if growth >= A::NOISE { room } else { A::default() };
     }
-    if grown < net * 0.5 { pool.overflow } else { pool.overflow.min(allowed) }
+    if grown < net * 0.5 { amount } else { amount.min(allowed) }
 }
 
 /// A pool can fill although no consumer keeps growing, if new ones keep arriving. Each then has

@@ -82,7 +82,9 @@ fn shared_limit(history: &History, top: usize) -> Option<Pool<'_, Bytes>> {
         shrinkable: reclaimable - cache,
     };
     let pool = pool(history, limit, cgroup.subtree_held.as_ref()?, &unheld);
-    let overflow = swap::allowance(history, top).map_or(pool.overflow, |it| it.min(pool.overflow));
+    let mut overflow = pool.overflow;
+    overflow.amount =
+        swap::allowance(history, top).map_or(overflow.amount, |it| it.min(overflow.amount));
     let scope = Scope::Limit(cgroup.workload().clone());
     Some(Pool { scope, top, overflow, is_short: last.is_at_limit(), ..pool })
 }
@@ -124,8 +126,7 @@ fn pool<'a>(
         capacity,
         used,
         spare,
-        overflow: swap::worth(history),
-        overflow_speed: swap::speed(history),
+        overflow: swap::overflow(history),
         untested: at_best - spare,
         tolerance: (hot * TOLERATED_LOSS).min(MOST_TOLERATED_LOSS),
         is_short: false,

@@ -10,6 +10,6 @@ mod recent_growth;
 mod swap;
 
 pub use all::{Level, Levels, Pools};
-pub use forecast::{Forecast, Grower, NEARLY_GONE};
+pub use forecast::{Forecast, Grower, NEARLY_GONE, Outcome};
 pub use pool::{Pool, Scope};
 pub use recent_growth::{RecentGrowth, recent_growth};

@@ -1,6 +1,6 @@
 //! The pool of process IDs. Each thread takes one, and when they are gone nothing can fork.
 
-use super::pool::{Consumer, Limit, Pool, Scope};
+use super::pool::{Consumer, Limit, Overflow, Pool, Scope};
 use crate::{
     history::History,
     kinds::Resource,
@@ -30,8 +30,7 @@ fn node(history: &History) -> Option<Pool<'_, Threads>> {
         capacity,
         used: history.threads.as_ref()?,
         spare,
-        overflow: Threads::ZERO,
-        overflow_speed: None,
+        overflow: Overflow::default(),
         untested: Threads::ZERO,
         tolerance: Threads::ZERO,
         is_short: spare <= capacity * EXHAUSTED,

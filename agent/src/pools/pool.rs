@@ -32,10 +32,7 @@ pub struct Pool<'a, A> {
     pub used: &'a Series<A>,
     /// What any consumer can take before somebody is harmed.
     pub spare: A,
-    /// What can be taken beyond `spare`, but not by every consumer: for memory, the free swap.
-    pub overflow: A,
-    /// How fast the overflow can be taken, if that is known to be slow.
-    pub overflow_speed: Option<PerSecond<A>>,
+    pub overflow: Overflow<A>,
     /// What may prove spare as well, but has not been tested: for memory, the warm cache.
     pub untested: A,
     /// Harm sets in gradually. The forecast expects the stall once this much more than the
@@ -46,6 +43,19 @@ pub struct Pool<'a, A> {
     /// Lists those whose amounts are known. It is called only for a pool that grows or is short,
     /// which keeps a calm node cheap.
     pub consumers: fn(&Self) -> Vec<Consumer<'a, A>>,
+}
+
+/// What can be taken beyond a pool's `spare`, though not by every consumer, and not always without
+/// harm. For memory it is the free swap. Most pools have none, which is the default.
+#[derive(Clone, Copy, Default)]
+pub struct Overflow<A> {
+    pub amount: A,
+    /// How fast it can be taken, if that is known to be slow.
+    pub most_speed: Option<PerSecond<A>>,
+    /// It is known to keep up with any growth.
+    pub is_quick: bool,
+    /// How fast it is being taken now.
+    pub taken: PerSecond<A>,
 }
 
 /// A cgroup that holds part of a pool. The root stands for the kernel, and for all that no other
@@ -80,7 +90,7 @@ pub struct Limit<A> {
 
 impl<'a, A: Amount> Pool<'a, A> {
     pub fn headroom(&self) -> A {
-        self.spare + self.overflow
+        self.spare + self.overflow.amount
     }
 
     /// The cgroups that must draw on it, each with its index in the history.

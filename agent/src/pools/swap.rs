@@ -1,7 +1,8 @@
 //! What the free swap is worth as headroom.
 
+use super::pool::Overflow;
 use crate::{
-    history::History,
+    history::{History, Horizon},
     sample::{
         SwapDevice,
         units::{Amount, ByteRate, Bytes},
@@ -12,9 +13,19 @@ use crate::{
 /// are still in use come back one at a time. Checked on the lab's `slow-swap`.
 const PER_REQUEST: Bytes = Bytes::kib(4);
 
+pub fn overflow(history: &History) -> Overflow<Bytes> {
+    let taken = [Horizon::Now, Horizon::Lasting].map(|it| history.swapping_out.over(it));
+    Overflow {
+        amount: worth(history),
+        most_speed: speed(history),
+        is_quick: history.swaps.iter().any(|area| area.stays_in_ram > 0.0),
+        taken: ByteRate::new(taken[0].max(taken[1])),
+    }
+}
+
 /// The RAM that filling the free swap would give back. With a swappiness of 0 the kernel evicts
 /// all code before it swaps, so that is none.
-pub fn worth(history: &History) -> Bytes {
+fn worth(history: &History) -> Bytes {
     let Some(memory) = history.memory else { return Bytes::ZERO };
     let is_used = memory.swappiness != Some(0)
         || history.cgroups.iter().any(|cgroup| cgroup.last.swappiness > Some(0));
@@ -23,7 +34,7 @@ pub fn worth(history: &History) -> Bytes {
 
 /// How fast the swap can take memory. `None` unless each area is on a disk that has shown itself
 /// to be slow. Compressed swap is bound by the CPU, not by a disk.
-pub fn speed(history: &History) -> Option<ByteRate> {
+fn speed(history: &History) -> Option<ByteRate> {
     let of_area = |area: &SwapDevice| {
         let is_under = |name: &String| area.disks.contains(name) || area.disks.is_empty();
         let disks = history.disks.iter().filter(|disk| is_under(&disk.last.name));

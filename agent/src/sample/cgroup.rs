@@ -68,6 +68,12 @@ pub struct Cgroup {
     /// `None` until it has made a request.
     #[cbor(n(15), with = "crate::sample::cbor::optional_arc")]
     pub disk_shares: Option<Arc<DiskShares>>,
+    /// The memory that Kubernetes was asked to keep for its container.
+    #[n(16)]
+    pub request: Option<Bytes>,
+    /// What its pod is a replica of, such as `shop/Deployment/web`.
+    #[cbor(n(17), with = "crate::sample::cbor::optional_arc")]
+    pub owner: Option<Arc<String>>,
 }
 
 /// How a cgroup's latest requests were split over the whole disks, the largest share first. The

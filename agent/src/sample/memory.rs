@@ -30,6 +30,9 @@ pub struct Memory {
     /// `vm.swappiness`.
     #[n(7)]
     pub swappiness: Option<u8>,
+    /// Reclaim uses the multi-generational LRU, where `read()` does not make a page active.
+    #[cbor(n(8), default)]
+    pub is_mglru: bool,
 }
 
 /// Memory that was taken on purpose, that reclaim cannot free, and that is no workload's heap.

@@ -25,9 +25,18 @@ use crate::sample::{
 /// a second. A guess.
 const ZONEINFO_BYTES_PER_SECOND: usize = 8192;
 
+/// A healthy ZFS ARC passes its maximum by less than this factor, while its eviction catches up.
+/// A guess.
+const ARC_OVERSHOOT: f64 = 1.1;
+
+/// The bit of `lru_gen/enabled` that is the main switch of the multi-generational LRU.
+const MGLRU_SWITCH: u16 = 1;
+
 pub struct MemoryReader {
     proc: Arc<Directory>,
     huge_page_pools: PathBuf,
+    mglru_switch: PathBuf,
+    is_mglru: bool,
     zones: Zones,
     zones_due: Uptime,
     swaps: SwapReader,
@@ -49,6 +58,8 @@ impl MemoryReader {
             swaps: SwapReader::new(host_root, proc.clone())?,
             proc,
             huge_page_pools: host_root.join("sys/kernel/mm/hugepages"),
+            mglru_switch: host_root.join("sys/kernel/mm/lru_gen/enabled"),
+            is_mglru: false,
             zones: Zones::default(),
             zones_due: Uptime::default(),
             numa,
@@ -62,6 +73,8 @@ impl MemoryReader {
             let text = self.proc.text("zoneinfo").unwrap_or_default();
             self.zones = Zones::parse(&text);
             self.zones_due = Uptime(now.0 + (1000 * text.len() / ZONEINFO_BYTES_PER_SECOND) as u64);
+            self.is_mglru =
+                is_mglru(&std::fs::read_to_string(&self.mglru_switch).unwrap_or_default());
         }
         let text = self.proc.read("meminfo")?;
         let [total, swap_total, balloon, hugetlb, huge_page_size] =
@@ -103,9 +116,16 @@ impl MemoryReader {
         memory.reserve = zones.reserve;
         memory.swap_free = memory.swap_free - swaps.would_stay_in_ram();
         memory.swappiness = self.proc.number("sys/vm/swappiness").and_then(|it| it.try_into().ok());
+        memory.is_mglru = self.is_mglru;
         self.mapped_shmem.split(&mut memory.breakdown);
         Ok(Reading { memory, swaps: swaps.devices, numa: self.numa.read(&memory, &self.zones) })
     }
+}
+
+/// The file holds a mask such as `0x0007`.
+fn is_mglru(enabled: &str) -> bool {
+    u16::from_str_radix(enabled.trim().trim_start_matches("0x"), 16)
+        .is_ok_and(|mask| mask & MGLRU_SWITCH != 0)
 }
 
 /// The size of a virtio or VMware balloon, on a kernel whose meminfo has no line for it.
@@ -115,14 +135,15 @@ fn balloon_in(vmstat: &str) -> Bytes {
     pages(inflated.unwrap_or(0)) - pages(deflated.unwrap_or(0))
 }
 
-/// The ARC counts as used in meminfo, yet shrinks to its minimum on demand. What it holds beyond
-/// its maximum it has already failed to evict.
+/// The ARC counts as used in meminfo, yet shrinks to its minimum on demand. One that is well past
+/// its maximum has evicted all that it can, so none of it is spare.
 fn spare_arc(arcstats: &str) -> Bytes {
     let value = |key| {
         let line = arcstats.lines().find(|line| line.split(' ').next() == Some(key))?;
         line.rsplit(' ').next()?.parse().ok().map(Bytes)
     };
-    let size = value("size").map(|size| size.min(value("c_max").unwrap_or(size)));
+    let size =
+        value("size").filter(|&size| value("c_max").is_none_or(|it| size <= it * ARC_OVERSHOOT));
     size.zip(value("c_min")).map_or(Bytes::ZERO, |(size, least)| size - least)
 }
 
@@ -131,10 +152,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_arc_is_spare_between_its_minimum_and_its_maximum() {
+    fn the_arc_is_spare_down_to_its_minimum_unless_it_has_failed_to_shrink() {
         let spare = |size| {
             spare_arc(&format!("name type data\nc_min  4  100\nc_max  4  700\nsize  4  {size}\n"))
         };
-        assert_eq!([50, 300, 1100].map(spare), [0, 200, 600].map(Bytes));
+        assert_eq!([50, 300, 710, 1100].map(spare), [0, 200, 610, 0].map(Bytes));
+    }
+
+    #[test]
+    fn mglru_is_on_only_with_its_main_switch() {
+        assert_eq!(
+            ["0x0007\n", "0x0001\n", "0x0006\n", "0x0000\n", ""].map(is_mglru),
+            [true, true, false, false, false]
+        );
     }
 }

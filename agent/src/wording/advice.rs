@@ -29,6 +29,9 @@ pub fn advice(incident: &Incident) -> String {
             Purpose::Driver => "No cgroup's limit covers this memory. Stop the job that uses the device, or move workloads off the node.",
         }
         .to_owned(),
+        (Facts::Thrash { spare: Some(_), .. }, _) if incident.culprit.is_none() => {
+            "Reclaim is evicting memory that is in use, and leaves the rest. Give any workload that streams files a memory limit, then check vm.swappiness, and what memory.min and memory.low protect.".to_owned()
+        }
         (Facts::Trend(_) | Facts::Exhausted { .. } | Facts::Thrash { .. }, _) => to_free(incident, finding),
         (Facts::LimitThrash { .. }, _) => raise_limits(&who, 1),
         (Facts::SlowDisk { cause: DiskCause::LimitThrash(thrashers), .. }, _) => {
@@ -95,6 +98,7 @@ fn to_free(incident: &Incident, finding: &Finding) -> String {
     let Some(culprit) = incident.culprit.as_ref().map(|culprit| &*culprit.workload) else {
         let is_root = sole_suspect(incident).is_some_and(|suspect| suspect.workload.is_root());
         return match (is_memory, is_root, incident.blame.shares.is_empty()) {
+            (true, true, _) if incident.present.is_blind_to_workloads => "Find the process that grows (ps -eo rss,pid,comm --sort=-rss), and restart it. If none does, look at tmpfs and /proc/slabinfo. foreshock doctor says why the agent sees no workloads.",
             (true, true, _) => "No cgroup owns this memory, so no limit will stop it. Move workloads off the node, then look at /proc/slabinfo, at drivers (a GPU's, ZFS, a balloon) and at the processes in the root cgroup.",
             (true, _, true) => "Move workloads off the node: together they need more memory than they can have.",
             (true, ..) => "Restart or move the contributors, largest first, then give them memory limits that fit together.",

@@ -84,6 +84,9 @@ pub(super) fn subject(incident: &Incident) -> Option<String> {
         Some(it) if it.workload.is_root() && incident.kind.family() == Family::Pids => {
             "the root cgroup or a crowd of small workloads".to_owned()
         }
+        Some(it) if it.workload.is_root() && incident.present.is_blind_to_workloads => {
+            "something that the agent cannot name".to_owned()
+        }
         Some(suspect) => suspect.workload.to_string(),
         None => match (&incident.blame.shares[..], &incident.culprit) {
             ([], culprit) => culprit.as_ref()?.workload.to_string(),

@@ -2,7 +2,7 @@
 
 use super::phrases::{counted, listed, percent, pool, set_aside, sole_suspect, subject};
 use crate::{
-    detectors::{DiskCause, Facts, Finding, Growth, Harm, Trend},
+    detectors::{DiskCause, Facts, Finding, Growth, Harm, Severity, Trend},
     incidents::Incident,
     sample::units::{Quantity, Roughly},
 };
@@ -17,13 +17,19 @@ pub fn summary(incident: &Incident) -> String {
             pool(scope),
             who("something")
         ),
-        Facts::Thrash { scope, stalled, paging_in, took, set_aside: purpose } => {
+        Facts::Thrash { scope, stalled, paging_in, took, set_aside: purpose, spare } => {
             let who = purpose.map_or_else(|| who("something"), set_aside);
             let cause = took.map(|took| format!(" after {who} took {took}")).unwrap_or_default();
+            let pool = pool(scope);
+            let why = match spare {
+                Some(spare) => {
+                    format!("{cause}, although {pool} has {spare} free or in cache that looks idle")
+                }
+                None => format!(", because {pool} is out of memory{cause}"),
+            };
             format!(
-                "{} stalled, reading {paging_in} of evicted memory back in, because {} is out of memory{cause}.",
-                workloads_are(*stalled),
-                pool(scope)
+                "{} stalled, reading {paging_in} of evicted memory back in{why}.",
+                workloads_are(*stalled)
             )
         }
         Facts::LimitThrash { paging_in } => {
@@ -115,24 +121,47 @@ fn trend(incident: &Incident, trend: &Trend) -> String {
     };
     let range =
         trend.best_case.map(|best| format!(" (up to {best} if its warm cache proves cold)"));
+    // What is set aside stops at the size that was asked for, which the agent does not know.
+    let stalls = if trend.set_aside.is_some() { "at this pace would stall" } else { "stalls" };
     let left = match headroom {
         Quantity::Bytes(_) => {
-            format!("{headroom} of headroom left{} and stalls", range.unwrap_or_default())
+            format!("{headroom} of headroom left{} and {stalls}", range.unwrap_or_default())
         }
         Quantity::Threads(_) => format!("room for {headroom} and runs out"),
     };
-    format!("{growth}; {pool} has {left} in about {}.", Roughly(time))
+    let otherwise = trend.otherwise.map(|other| {
+        let case = if other > time {
+            "swap can take the growth"
+        } else {
+            "the memory that goes to swap is in use"
+        };
+        format!(", or in {} if {case}", Roughly(other))
+    });
+    format!(
+        "{growth}; {pool} has {left} in about {}{}.",
+        Roughly(time),
+        otherwise.unwrap_or_default()
+    )
 }
 
 /// For an incident that is only held. It has no figure from the time of the trouble.
 fn stopped(incident: &Incident) -> String {
     let present = &incident.present;
-    let who = subject(incident).map(|who| format!(" because of {who}")).unwrap_or_default();
+    let (row, who) = (incident.kind.row(), subject(incident));
+    // Growth that never rose above `info` used up nothing that matters.
+    let trouble = match row.forecast.is_some() && incident.severity == Severity::Info {
+        true => format!("{} was growing", who.unwrap_or("the workloads' use".to_owned())),
+        false => format!(
+            "{}{}",
+            row.past_title,
+            who.map(|who| format!(" because of {who}")).unwrap_or_default()
+        ),
+    };
     let culprit = incident.culprit.as_ref().and_then(|_| match &present.culprit {
         None => Some(" The culprit has ended.".to_owned()),
         Some(state) if state.has_restarted => Some(" The culprit has been restarted.".to_owned()),
         Some(state) => {
-            let memory = state.memory.filter(|_| incident.kind.row().is_about_memory)?;
+            let memory = state.memory.filter(|_| row.is_about_memory)?;
             Some(format!(" The culprit holds {}.", memory.held()))
         }
     });
@@ -141,8 +170,7 @@ fn stopped(incident: &Incident) -> String {
         .as_ref()
         .map(|(scope, headroom)| format!(" Now {} has room for {headroom}.", pool(scope)));
     format!(
-        "{}{who}, but that was last seen {} ago.{}{}",
-        incident.kind.row().past_title,
+        "{trouble}, but that was last seen {} ago.{}{}",
         Roughly(present.last_found),
         culprit.unwrap_or_default(),
         headroom.unwrap_or_default()

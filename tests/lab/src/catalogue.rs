@@ -394,7 +394,7 @@ fn swap_thrash(swap: Swap, rng: &mut Rng) -> Scenario {
         work: Work::GrowHotHeaps { mib_per_second: between(rng, 8.0, 12.0) },
         ..leaker(rng)
     };
-    let mut scenario = caused_by(server, Pace::Sudden(3.0), "memory_thrash");
+    let mut scenario = caused_by(server, Pace::Gradual, "memory_exhaustion");
     scenario.plan.swap = Some(swap);
     for actor in &mut scenario.plan.actors {
         (actor.heap_mib, actor.heap_is_hot) = (20, true);

@@ -121,3 +121,11 @@ fn the_starved_daemon_is_named_with_its_own_share() {
         assert!(said[24][0].summary.raw().starts_with(expected), "{:?}", said[24]);
     }
 }
+
+#[test]
+fn a_harmless_step_that_has_ended_is_not_said_to_have_used_up_the_memory() {
+    let said = Script::new(&["/web"])
+        .play(120, |second, node| node.own("web").anon = Bytes::mib(50 * second.min(40)));
+    let [note] = &said[119][..] else { panic!("{:?}", said[119]) };
+    assert!(note.has_stopped && note.summary.raw().starts_with("/web was growing"), "{note:?}");
+}

@@ -84,9 +84,11 @@ fn swap_is_no_headroom_for_a_pod_that_may_not_use_it() {
             breakdown(&mut sample.cgroups[A]).anon = Bytes::mib(10 * second);
         })
     };
-    assert_eq!(warning(None), None);
+    assert!(warning(None).unwrap().summary.raw().ends_with("35 min if swap can take the growth."));
     for allowed in [Bytes::ZERO, Bytes::mib(100)] {
-        assert_eq!(warning(Some(allowed)).unwrap().culprit_label(), Some("/a"));
+        let warning = warning(Some(allowed)).unwrap();
+        assert_eq!(warning.culprit_label(), Some("/a"));
+        assert!(warning.summary.raw().ends_with("stalls in about 8 min."), "{warning:?}");
     }
 }
 

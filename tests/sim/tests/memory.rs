@@ -22,9 +22,9 @@ fn leak(node: &mut Script, keep: Bytes, mut act: impl FnMut(&mut Script)) -> Vec
     said.into_iter().flatten().collect()
 }
 
-fn blames_the_leak(node: &mut Script, act: impl FnMut(&mut Script)) -> bool {
-    let said = leak(node, Bytes(u64::MAX), act);
-    said.iter().any(|it| it.is_alarm() && it.culprit_label().is_some_and(|it| it.contains("leak")))
+/// With 16 GiB of swap that can take it, the leak is 14 minutes from the stall when the RAM is gone.
+fn pages_for_the_leak(node: &mut Script) -> bool {
+    leak(node, Bytes(u64::MAX), |_| {}).iter().any(|it| it.severity == Severity::Critical)
 }
 
 #[test]
@@ -94,19 +94,19 @@ fn a_limit_does_not_stop_a_leak_into_zram() {
 
 #[test]
 fn swap_is_no_headroom_with_a_swappiness_of_zero() {
-    let is_blamed = |of_node, of_cgroup| {
+    let pages = |of_node, of_cgroup| {
         let mut node = Script::new(&["/leak"]);
         (node.memory().swap_free, node.memory().swappiness) = (Bytes::mib(16_384), Some(of_node));
         node.cgroup("leak").swappiness = of_cgroup;
-        blames_the_leak(&mut node, |_| {})
+        pages_for_the_leak(&mut node)
     };
-    assert!(is_blamed(0, None) && is_blamed(60, Some(0)));
-    assert!(!is_blamed(60, None) && !is_blamed(0, Some(60)));
+    assert!(pages(0, None) && pages(60, Some(0)));
+    assert!(!pages(60, None) && !pages(0, Some(60)));
 }
 
 #[test]
 fn swap_is_headroom_only_if_its_disk_can_keep_up() {
-    let is_blamed = |disk: &str| {
+    let pages = |disk: &str| {
         let mut node = Script::new(&["/leak"]);
         let free = Bytes::mib(16_384);
         node.memory().swap_free = free;
@@ -120,9 +120,83 @@ fn swap_is_headroom_only_if_its_disk_can_keep_up() {
                 reads.time += Duration::from_millis(30 * requests);
             }
         });
-        blames_the_leak(&mut node, |_| {})
+        pages_for_the_leak(&mut node)
     };
-    assert!(is_blamed("sda") && !is_blamed("sdb"));
+    assert!(pages("sda") && !pages("sdb"));
+}
+
+fn node_with_swap(mib: u64, stays_in_ram: f32) -> Script {
+    let (mut node, free) = (Script::new(&["/idle", "/leak"]), Bytes::mib(mib));
+    node.memory().swap_free = free * (1.0 - stays_in_ram).into();
+    node.sample.swaps = vec![SwapDevice { disks: Vec::new(), free, stays_in_ram }];
+    node
+}
+
+#[test]
+fn a_leak_is_forecast_before_untested_swap_and_the_summary_gives_both_ends() {
+    for (stays_in_ram, expected, other) in
+        [(0.0, 200..250, "if swap can take"), (0.5, 400..450, "is in use")]
+    {
+        let said = leak(&mut node_with_swap(8192, stays_in_ram), Bytes(u64::MAX), |_| {});
+        let first = said.iter().find(|it| it.is_alarm()).unwrap();
+        assert!(expected.contains(&first.seconds_to_stall.unwrap()), "{first:?}");
+        assert!(first.summary.raw().contains(other), "{first:?}");
+        assert_eq!(said.last().unwrap().severity, Severity::Critical);
+    }
+}
+
+#[test]
+fn a_step_that_swap_takes_and_a_start_up_that_needs_swap_are_quiet() {
+    let mut node = node_with_swap(8192, 0.0);
+    let step = node.first_alarm(200, |second, node| {
+        let taken = Bytes::mib(20 * second.min(75));
+        node.own("leak").anon = taken;
+        (node.own("idle").anon, node.own("idle").swapped) = (Bytes::mib(8100) - taken, taken);
+        node.memory().swap_free = Bytes::mib(8192) - taken;
+    });
+    assert_eq!(step, None);
+
+    let mut node = node_with_swap(8192, 0.0);
+    node.play(5, |_, _| {});
+    node.add("/loader");
+    let start_up = node.first_alarm(200, |second, node| {
+        node.own("loader").anon = Bytes::mib(100 * second.min(80));
+    });
+    assert_eq!(start_up, None);
+}
+
+#[test]
+fn under_mglru_some_of_the_inactive_cache_is_taken_to_be_in_use() {
+    let headroom = |is_mglru| {
+        let mut node = Script::new(&["/large", "/small"]);
+        node.memory().is_mglru = is_mglru;
+        (node.own("large").cache, node.own("small").cache) = (Bytes::mib(4000), Bytes::mib(30));
+        node.play(1, |_, _| {});
+        node.engine.levels.memory.map(|level| (level.headroom, level.best_case)).unwrap()
+    };
+    assert_eq!(headroom(false), (Bytes::mib(8192), Bytes::mib(8192)));
+    assert_eq!(headroom(true), (Bytes::mib(8192 - 64 - 30), Bytes::mib(8192)));
+}
+
+#[test]
+fn a_node_that_thrashes_with_memory_to_spare_is_not_said_to_be_full() {
+    let mut node = Script::new(&["/a", "/b", "/c", "/protected"]);
+    node.own("protected").cache = Bytes::mib(8000);
+    let alarm = node.first_alarm(30, |second, node| {
+        node.sample.paging.reclaimed = Some(Bytes::mib(30 * second));
+        ["a", "b", "c"].into_iter().for_each(|name| node.thrash(name));
+    });
+    let (summary, advice) = alarm.as_ref().map(|it| (it.summary.raw(), it.advice.raw())).unwrap();
+    assert!(summary.contains("although") && !summary.contains("out of memory"), "{summary}");
+    assert!(advice.contains("memory.low") && !advice.contains("Move workloads"), "{advice}");
+}
+
+#[test]
+fn where_no_cgroup_can_be_read_the_kernel_is_not_blamed() {
+    let alarm = Script::new(&[])
+        .first_alarm(300, |second, node| node.own("").anon = Bytes::mib(20 * second));
+    let (summary, advice) = alarm.as_ref().map(|it| (it.summary.raw(), it.advice.raw())).unwrap();
+    assert!(!summary.contains("kernel") && advice.starts_with("Find the process"), "{alarm:?}");
 }
 
 #[test]
