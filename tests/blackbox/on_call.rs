@@ -158,6 +158,11 @@ fn a_report_tells_the_story_in_order_and_keeps_the_culprit_from_the_victims() {
 }
 
 #[test]
+fn a_report_shows_the_culprit_at_its_worst_and_not_after_the_recovery() {
+    assert!(report("tmpfs", &[]).contains("which holds 476 MiB"));
+}
+
+#[test]
 fn every_scenarios_report_has_the_verdict_that_it_earns() {
     use foreshock_lab::catalogue::{self, Expect};
     for (name, _) in catalogue::ALL {

@@ -71,6 +71,9 @@ impl Sampler {
         sample.node = Some(self.others.node.clone());
         sample.kubernetes =
             self.others.kubernetes.as_mut().and_then(|watcher| watcher.read(&sample));
+        if let Some(watcher) = &mut self.others.kubernetes {
+            watcher.annotate(&mut sample.cgroups);
+        }
         sample.sources.extend(self.others.remotes.iter().filter_map(Health::state));
         let recorder = self.encoder.as_ref().map(Encoder::state);
         let problem = recorder.as_ref().map(|recorder| recorder.problem.clone().map(Problem::new));

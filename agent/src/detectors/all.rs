@@ -1,6 +1,6 @@
 //! Runs every detector, causes before their effects.
 
-use super::{cpu, disk, exhaustion, finding::Finding, limit, stuck, thrash};
+use super::{cpu, disk, exhaustion, finding::Finding, limit, stuck, thrash, undersized};
 use crate::pools::Pools;
 
 /// It is given what those before it have found.
@@ -8,6 +8,7 @@ type Detector = fn(&Pools, &[Finding]) -> Vec<Finding>;
 
 const DETECTORS: &[Detector] = &[
     |pools, _| exhaustion::forecast(&pools.memory),
+    |pools, found| undersized::detect(&pools.memory, found),
     |pools, _| exhaustion::forecast(&pools.pids),
     |pools, _| exhaustion::exhausted(&pools.pids),
     thrash::detect,

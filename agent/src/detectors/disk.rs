@@ -34,6 +34,9 @@ const BUSY_LASTING: f64 = 0.25;
 const MUCH_DIRTY: Bytes = Bytes::mib(32);
 const LONG_DRAIN: Duration = Duration::from_millis(500);
 
+/// A workload with this many dirty bytes is one of the writers. A guess.
+const WRITERS_DIRTY: Bytes = Bytes::mib(8);
+
 /// Fewer requests in flight than this fill no queue. If they are slow, the device is. A guess.
 const DEEP: f64 = 3.0;
 
@@ -69,7 +72,7 @@ fn examine(history: &History, usage: DiskUse) -> Option<Finding> {
     // Writeback often has no known owner, and then a writer shows only by its dirty pages.
     let is_cause = |cgroup: &CgroupHistory| {
         blame.share_of(cgroup.workload()) >= PART_OF_THE_CAUSE
-            || (usage.disk.is_mostly_writes() && usage.dirty(cgroup) >= MUCH_DIRTY * 0.25)
+            || (usage.disk.is_mostly_writes() && usage.dirty(cgroup) >= WRITERS_DIRTY)
     };
     let delayed =
         usage.users().filter(|it| !it.is_root() && is_delayed(usage, it) && !is_cause(it));

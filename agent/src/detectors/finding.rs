@@ -53,6 +53,18 @@ pub struct Finding {
     /// The node's daemons first, then the worst hit. The culprit is never among them.
     pub victims: Vec<Victim>,
     pub facts: Facts,
+    pub hold: Hold,
+    /// It is about a pool that neither the node's daemons nor its pods depend on.
+    pub is_local: bool,
+}
+
+/// A cause that is measured over hours can be missed for minutes and still go on. So its finding
+/// asks to be held for longer than usual.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Hold {
+    pub time: Duration,
+    /// With more headroom than this, in its resource's base units, the cause is gone after all.
+    pub most_headroom: u64,
 }
 
 /// The figures of each mechanism.
@@ -62,6 +74,8 @@ pub enum Facts {
     Trend(Trend),
     /// A pool is all but used up, and the kernel refuses requests for it.
     Exhausted { scope: Scope, capacity: Quantity, headroom: Quantity, took: Quantity },
+    /// A pool's ordinary peaks fill it. `peak` is how far the next may rise.
+    Undersized { scope: Scope, capacity: Quantity, headroom: Quantity, peak: Quantity },
     /// Workloads stall because a pool of memory is short. `took` is what the culprit, or else
     /// all who grew, took lately. `spare` is given if the pool seems far from full.
     Thrash {
@@ -101,6 +115,10 @@ pub struct Trend {
     pub time_to_stall: Option<Duration>,
     /// The time to the stall if swap, against expectation, does help or does not.
     pub otherwise: Option<Duration>,
+    /// How far an ordinary peak rises, and when that no longer fits, if that is much sooner.
+    pub peak: Option<(Quantity, Duration)>,
+    /// It is mostly growth that is to be expected of those who grow, so nobody is to blame.
+    pub is_ordinary: bool,
     /// The limit on the largest grower only slows it.
     pub is_only_throttled: bool,
 }
@@ -145,14 +163,14 @@ impl Finding {
         victims.retain(|victim| blame.culprit().is_none_or(|it| it.workload != victim.workload));
         victims.sort_by_key(|victim| victim.daemon.is_none());
         victims.truncate(super::blame::LISTED);
-        Self { kind, severity, blame, victims, facts }
+        Self { kind, severity, blame, victims, facts, hold: Hold::default(), is_local: false }
     }
 
     /// Zero if the stall is here, and `None` if none is forecast.
     pub fn time_to_stall(&self) -> Option<Duration> {
         match &self.facts {
             Facts::Trend(trend) => trend.time_to_stall,
-            Facts::Stuck { .. } => None,
+            Facts::Stuck { .. } | Facts::Undersized { .. } => None,
             _ if self.severity == Severity::Info => None,
             _ => Some(Duration::ZERO),
         }

@@ -20,7 +20,9 @@ pub fn detect(pools: &Pools, found: &[Finding]) -> Vec<Finding> {
         let on_disks = found.iter().filter(|it| it.kind.family() == Kind::LimitThrash.family());
         on_disks.into_iter().any(|it| it.blame.share_of(cgroup.workload()) > 0.0)
     };
-    let unreported = thrashing(pools.history, Horizon::Lasting).filter(|it| !is_reported(it));
+    // The disk's finding may be only a warning, and must not stand in for a daemon's page.
+    let unreported = thrashing(pools.history, Horizon::Lasting)
+        .filter(|it| it.daemon().is_some() || !is_reported(it));
     let rank = |cgroup: &CgroupHistory| (cgroup.daemon().is_some(), paging_in(cgroup) as u64);
     let finding = |cgroup: &CgroupHistory| {
         let blame = Blame::of(pools.history, [(cgroup, 1.0)], 0.0);

@@ -10,10 +10,11 @@ mod finding;
 mod limit;
 mod stuck;
 mod thrash;
+mod undersized;
 mod victims;
 
 pub use all::detect;
 pub use blame::{Blame, LISTED, Share, Suspect};
-pub use exhaustion::WIDE_RANGE;
-pub use finding::{DiskCause, Facts, Finding, Growth, Severity, Trend, WaitCause};
+pub use exhaustion::{STALL_IS_NEAR, WIDE_RANGE};
+pub use finding::{DiskCause, Facts, Finding, Growth, Hold, Severity, Trend, WaitCause};
 pub use victims::{Harm, Victim};

@@ -52,7 +52,8 @@ const RECOVERY_SECONDS: usize = 30;
 pub fn detect(pools: &Pools, _: &[Finding]) -> Vec<Finding> {
     let short = pools.memory.iter().filter(|pool| pool.is_short && !is_recovering(pool));
     let found: Vec<_> = short.filter_map(|pool| Some((pool, examine(pool)?))).collect();
-    // A node with memory to spare shows the thrash in a narrower pool as its own.
+    // Thrash under a shared limit or on one NUMA node also shows in the whole node's counters. The
+    // node is the cause as well only if it has nothing to spare itself.
     let is_narrower_found = found.iter().any(|(pool, _)| pool.scope != Scope::Node);
     let is_cause = |pool: &Pool<Bytes>| {
         pool.scope != Scope::Node || has_nothing_spare(pool) || !is_narrower_found
@@ -65,14 +66,16 @@ fn is_recovering(pool: &Pool<Bytes>) -> bool {
         && !has_nothing_spare(pool)
 }
 
-/// Whether thrash is, or just was, what makes disks slow and waits long.
+/// Whether thrash is, or just was, what makes disks slow and waits long. Thrash in a pool that
+/// the node does not depend on never stands in for harm to the node.
 pub fn explains_stalls(pools: &Pools, found: &[Finding]) -> bool {
     let was_thrashing = |pool: &Pool<Bytes>| {
         (pool.is_short || !matches!(pool.scope, Scope::Limit(_)))
+            && pool.is_vital()
             && stalled(pool, Horizon::Lasting).len() >= SPREADING
             && read_back(pool, Horizon::Lasting).is_some()
     };
-    found.iter().any(|finding| finding.kind == Kind::MemoryThrash)
+    found.iter().any(|finding| finding.kind == Kind::MemoryThrash && !finding.is_local)
         || pools.memory.iter().any(was_thrashing)
 }
 
@@ -124,11 +127,16 @@ fn examine(pool: &Pool<Bytes>) -> Option<Finding> {
         set_aside,
         spare: (pool.spare > pool.capacity * MUCH_SPARE).then_some(pool.spare),
     };
-    Some(Finding::new(Kind::MemoryThrash, severity, blame, victims, facts))
+    let finding = Finding::new(Kind::MemoryThrash, severity, blame, victims, facts);
+    Some(Finding { is_local: !pool.is_vital(), ..finding })
 }
 
 fn judge(pool: &Pool<Bytes>, now: &[Victim]) -> Option<Severity> {
-    if now.len() < SPREADING {
+    // Under a shared limit, the daemon may be the only one that has any work.
+    let is_daemons_limit =
+        matches!(pool.scope, Scope::Limit(_)) && now.iter().any(|it| it.daemon.is_some());
+    let least = if is_daemons_limit { 1 } else { SPREADING };
+    if now.len() < least {
         return None;
     }
     let hits_a_daemon = |victims: &[Victim], horizon| {
@@ -144,8 +152,7 @@ fn judge(pool: &Pool<Bytes>, now: &[Victim]) -> Option<Severity> {
         count(victims, BADLY_STALLED) >= MANY || hits_a_daemon(victims, horizon)
     };
     let (lasting, is_full) = (stalled(pool, Horizon::Lasting), has_nothing_spare(pool));
-    let has_lasted =
-        lasting.len() >= SPREADING && (is_full || is_grave(&lasting, Horizon::Lasting));
+    let has_lasted = lasting.len() >= least && (is_full || is_grave(&lasting, Horizon::Lasting));
     if (is_full && hits_a_daemon(now, Horizon::Now)) || (is_grave(now, Horizon::Now) && has_lasted)
     {
         return Some(Severity::Critical);

@@ -15,8 +15,8 @@ const UNSEEN_ACTIVE: Bytes = Bytes::mib(64);
 
 /// The multi-generational LRU leaves pages that are in use through `read()` on the inactive list,
 /// and no file says how many they are. Taking some as active lets reclaim put them to the test.
-pub(super) fn with_unseen_active(own: MemoryBreakdown) -> MemoryBreakdown {
-    MemoryBreakdown { active: own.active.max(own.cache.min(UNSEEN_ACTIVE)), ..own }
+pub(super) fn active_under_mglru(own: &MemoryBreakdown) -> Bytes {
+    own.active.max(own.cache.min(UNSEEN_ACTIVE))
 }
 
 /// Cache that looked to be in use, that reclaim took, and that nobody asked for again.

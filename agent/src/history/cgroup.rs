@@ -3,9 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    cache::ColdCache,
+    cache::{ColdCache, active_under_mglru},
+    lineage::Lineage,
     rates::{Horizon, Rate, Weights},
-    series::Series,
+    series::{Series, Window},
     stalls::Stalls,
 };
 use crate::sample::{
@@ -23,6 +24,9 @@ const LEVEL_SLACK: Bytes = Bytes::mib(1);
 
 /// At this age a workload has finished starting, whether or not it ever levelled off. A guess.
 const LONGEST_START: Duration = Duration::from_secs(300);
+
+/// A workload has not gone on growing if its peak has risen by less than this factor. A guess.
+const STILL_LEVEL: f64 = 1.15;
 
 /// The rates from `memory.stat` and its like stand for this long after a reading, and then fall
 /// to zero. A guess: a cgroup that stalls is read far more often.
@@ -45,6 +49,8 @@ pub struct CgroupHistory {
     pub subtree_held: Option<Series>,
     /// Its threads over time, once it has enough to matter. The root has all the others.
     pub threads: Option<Series<Threads>>,
+    /// For a `pids.max` that workloads share: the threads of the whole subtree over time.
+    pub subtree_threads: Option<Series<Threads>>,
     /// It is past its start-up.
     pub is_established: bool,
     /// `None` unless its whole start-up was seen, and levelled off.
@@ -55,6 +61,7 @@ pub struct CgroupHistory {
     pub dirty: Rate,
 
     // The rest follows from the last sample, so a checkpoint leaves it out.
+    pub lineage: Lineage,
     /// What the counters gained in the last sample.
     pub gained: Counters,
     /// The index of its parent in the history.
@@ -103,6 +110,18 @@ impl CgroupHistory {
         (self.last.info.born >= self.first_seen).then_some(self.last.info.born)
     }
 
+    /// What it needs when it does not leak: its peak, unless it has gone on growing in the later
+    /// part of its life, and then what its start-up took. `None` if it has never levelled off.
+    pub fn settled(&self, now: Uptime) -> Option<Bytes> {
+        let held = self.held.as_ref().filter(|_| self.is_established)?;
+        let half_life = now.since(self.first_seen) / 2;
+        let earlier =
+            held.earlier_peak(Window::all().take_while(|it| it.length() <= half_life).last()?);
+        (held.highest() <= earlier * STILL_LEVEL)
+            .then(|| held.highest())
+            .or(self.start_up.map(|it| it.took))
+    }
+
     /// The name of the node's daemon in it. The root's stalls are mostly the kernel's own, so
     /// they say nothing of a daemon that runs there.
     pub fn daemon(&self) -> Option<&str> {
@@ -128,6 +147,13 @@ impl CgroupHistory {
         };
         // Most cgroups do not change. Comparing them is cheaper than a clone, which writes to
         // the reference counts and so misses the CPU's cache.
+        if self.lineage == Lineage::default()
+            || !Arc::ptr_eq(&self.last.info, &cgroup.info)
+            || self.last.owner != cgroup.owner
+        {
+            self.lineage = Lineage::of(cgroup);
+            self.last.info = cgroup.info.clone();
+        }
         if self.last != *cgroup {
             self.last.clone_from(cgroup);
         }
@@ -137,8 +163,8 @@ impl CgroupHistory {
         self.stalls.record(&self.gained, between_readings, weights);
     }
 
-    /// Takes its count from `cgroup`, which `last` must not be yet. A series starts only above
-    /// `least`. Returns how many threads the series has.
+    /// Call this before `record_counters`, while `last` is still the previous sample. A series
+    /// starts only above `least`. Returns how many threads the series has.
     pub(super) fn record_threads(
         &mut self,
         cgroup: &Cgroup,
@@ -165,10 +191,16 @@ impl CgroupHistory {
         now: Uptime,
         refaulted: Bytes,
         is_reclaimed: bool,
+        is_mglru: bool,
     ) {
-        let before = std::mem::replace(&mut self.own, own);
+        let active = if is_mglru { active_under_mglru(&own) } else { own.active };
+        let mut before = std::mem::replace(&mut self.own, MemoryBreakdown { active, ..own });
         let evicted = if is_reclaimed { before.cache - own.cache } else { Bytes::ZERO };
-        self.cold_cache.record(&before, &own, evicted, refaulted);
+        // The pages that are only taken to be active are any of the cache, so any eviction tests them.
+        if active > own.active {
+            before.active = active + evicted;
+        }
+        self.cold_cache.record(&before, &self.own, evicted, refaulted);
 
         if self.held.is_none() {
             // Before its birth it held nothing. The first reading of an older one is no growth.
@@ -192,7 +224,11 @@ impl CgroupHistory {
         let share_of_age = LEVEL_SECONDS as f64 / age.as_secs_f64();
         let slack = LEVEL_SLACK.max(self.own.held() * (LEVEL_PACE * share_of_age));
         let peak = held.recent_peak(0..LEVEL_SECONDS);
-        if peak > held.recent_peak(LEVEL_SECONDS..2 * LEVEL_SECONDS) + slack {
+        let gain = peak - held.recent_peak(LEVEL_SECONDS..2 * LEVEL_SECONDS);
+        if gain > slack {
+            // At this pace it would hold more by now, so it was level before it was watched.
+            let at_this_pace = gain * (1.0 / share_of_age - 1.0).max(0.0);
+            self.is_established = !is_seen_whole && at_this_pace > peak;
             return;
         }
         self.is_established = true;

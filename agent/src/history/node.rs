@@ -5,9 +5,9 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::{
-    cache::with_unseen_active,
     cgroup::{CgroupHistory, Totals},
     disk::DiskHistory,
+    ended::EndedWorkloads,
     numa::NumaHistory,
     rates::{Horizon, Rate, Weights},
     series::Series,
@@ -21,8 +21,8 @@ use crate::sample::{
 /// Deeper cgroups count as siblings, so that the work stays linear in their number.
 const DEEPEST: usize = 64;
 
-/// A cgroup gets a series of its threads once it has this share of the node's limit. It bounds
-/// the number of such series at 200.
+/// A cgroup gets a series of its threads once it has this share of a limit that it shares, so that
+/// most need none. A guess.
 const NOTABLE_THREADS: f64 = 0.005;
 
 /// The memory of a killed workload is free again within this time. It took up to 4 s in the
@@ -33,6 +33,8 @@ const RELEASE_TAKES: Duration = Duration::from_secs(10);
 pub struct History {
     /// The time of the last sample. `memory`, `paging`, `tasks` and `busy_cpus` are as of then.
     pub at: Uptime,
+    /// The usual time between samples: a second in the agent, and more in a stored history.
+    pub interval: Duration,
     pub memory: Option<Memory>,
     pub paging: Paging,
     pub tasks: Option<Tasks>,
@@ -49,12 +51,13 @@ pub struct History {
     pub disks: Vec<DiskHistory>,
     pub numa: Vec<NumaHistory>,
     pub set_aside: SetAsideHistory,
+    pub ended: EndedWorkloads,
+    /// Bytes a second by which the amount in swap rises.
+    pub swapping_out: Rate,
 
     // A checkpoint leaves the rest out.
     /// As of the last sample.
     pub swaps: Vec<SwapDevice>,
-    /// Bytes a second by which the amount in swap rises.
-    pub swapping_out: Rate,
     /// The last time that workloads exited or gave up most of their memory, and how much.
     pub released: (Uptime, Bytes),
 }
@@ -63,6 +66,12 @@ impl History {
     pub fn record(&mut self, sample: &Sample) {
         let is_first = self.cgroups.is_empty();
         let elapsed = if is_first { Duration::ZERO } else { sample.at.since(self.at) };
+        // One long gap, as across a restart of the agent, hardly moves it.
+        self.interval = if self.interval.is_zero() {
+            elapsed
+        } else {
+            elapsed.min(self.interval.mul_f64(1.25))
+        };
         let weights = Weights::after(elapsed);
         let gain = |total: fn(&Paging) -> Option<Bytes>| {
             let totals = total(&sample.paging).zip(total(&self.paging));
@@ -142,6 +151,10 @@ impl History {
             ancestors.push(index);
             ancestors.iter().for_each(|&ancestor| self.cgroups[ancestor].end = index + 1);
         }
+        let mut exited: Vec<_> =
+            known.values().filter(|it| !it.last.info.role.is_group()).collect();
+        exited.sort_by_key(|it| it.last.info.id.0);
+        exited.into_iter().for_each(|it| self.ended.record(it, sample.at));
         self.note_release(known.values().map(|exited| exited.own.held()).sum());
     }
 
@@ -161,11 +174,26 @@ impl History {
     fn record_threads(&mut self, sample: &Sample) {
         let Some(Tasks { threads, limit }) = sample.tasks else { return };
         Series::record_or_start(&mut self.threads, sample.at, threads);
-        let Some(((root, rest), limit)) = self.cgroups.split_first_mut().zip(limit) else { return };
-        let counts = rest.iter_mut().zip(&sample.cgroups[1..]).map(|(history, cgroup)| {
-            history.record_threads(cgroup, limit * NOTABLE_THREADS, sample.at)
-        });
-        Series::record_or_start(&mut root.threads, sample.at, threads - counts.sum());
+        let Some(limit) = limit.filter(|_| !self.cgroups.is_empty()) else { return };
+        // For each cgroup, the lowest limit that it shares with other workloads.
+        let (mut limits, mut in_series) = (vec![limit; self.cgroups.len()], Threads::ZERO);
+        for (index, cgroup) in sample.cgroups.iter().enumerate().skip(1) {
+            let history = &mut self.cgroups[index];
+            limits[index] = limits[history.parent.unwrap_or(0)];
+            in_series += history.record_threads(cgroup, limits[index] * NOTABLE_THREADS, sample.at);
+            // The limit on a group of pods is part of the node's.
+            let is_pool = history.is_shared() && cgroup.info.role != Role::PodGroup;
+            match cgroup.tasks.and_then(|it| it.room).filter(|_| is_pool) {
+                Some(room) => {
+                    let subtree = sample.cgroups[index..history.end].iter();
+                    let total = subtree.filter_map(|it| Some(it.tasks?.own)).sum();
+                    Series::record_or_start(&mut history.subtree_threads, sample.at, total);
+                    limits[index] = limits[index].min(total + room);
+                }
+                None => history.subtree_threads = None,
+            }
+        }
+        Series::record_or_start(&mut self.cgroups[0].threads, sample.at, threads - in_series);
     }
 
     fn record_memory(&mut self, node_paged_in: Bytes) {
@@ -190,13 +218,12 @@ impl History {
                 }),
             };
             if let Some(own) = own {
-                let own = if is_mglru { with_unseen_active(own) } else { own };
                 if own.held() < cgroup.own.held() * 0.5 {
                     released += cgroup.own.held() - own.held();
                 }
                 let refaulted = cgroup.gained.get(Counter::RefaultedBytes);
                 let refaulted = refaulted.map_or(node_paged_in, Bytes);
-                cgroup.record_memory(own, self.at, refaulted, is_reclaimed[index]);
+                cgroup.record_memory(own, self.at, refaulted, is_reclaimed[index], is_mglru);
             }
             cgroup.subtree.add(cgroup.own_totals());
 

@@ -2,14 +2,18 @@
 //!
 //! Each tier keeps the peak of each of its last 40 steps, and its steps are four
 //! times as long as those of the tier before. Peaks, because it is the top of a
-//! garbage collector's sawtooth that reaches the cliff.
+//! garbage collector's sawtooth that exhausts a pool.
 
 use std::{marker::PhantomData, time::Duration};
 
 use crate::sample::units::{Amount, Bytes, PerSecond, Uptime};
 
 const TIERS: usize = 8;
-const STEPS: usize = 40;
+pub const STEPS: usize = 40;
+
+/// The tiers whose steps are about four minutes, and about an hour.
+const MINUTES: usize = 4;
+const HOURLY: usize = 6;
 
 /// Samples that are more seconds apart than this have a gap between them, as across a restart of
 /// the agent. A guess: well above the longest delay of a tick in the lab's thrashing guests.
@@ -23,6 +27,15 @@ const SHORTEST_STOP: Duration = Duration::from_secs(15);
 /// large heap wavers at rest.
 const WAVERING: f64 = 0.005;
 
+/// The lows of a leak rise by at least this share as much as its peaks. They lag by a quarter of the
+/// window, so for a steady one it is a half or more.
+const FLOOR_RISES: f64 = 0.4;
+
+/// Growth speeds up if each quarter of a window gains this many times as much as the one before,
+/// and those factors agree within the second figure. Both are guesses.
+const LEAST_SPEED_UP: f64 = 1.2;
+const SPEED_UP_SPREAD: f64 = 1.5;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Series<A = Bytes> {
     /// The second since boot of the latest value.
@@ -32,6 +45,21 @@ pub struct Series<A = Bytes> {
     /// A ring buffer for each tier.
     peaks: Box<[[u32; STEPS]; TIERS]>,
     unit: PhantomData<A>,
+}
+
+/// One of a series' resolutions.
+#[derive(Clone, Copy, Debug)]
+pub struct Tier(usize);
+
+impl Tier {
+    /// The finest first.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..TIERS).map(Self)
+    }
+
+    pub fn step(self) -> Duration {
+        Duration::from_secs(step_seconds(self.0))
+    }
 }
 
 /// A stretch of time that ends now.
@@ -54,6 +82,11 @@ impl Window {
     /// The next longer window, or the longest.
     pub fn doubled(self) -> Self {
         Self::all().find(|longer| longer.length() > self.length()).unwrap_or(self)
+    }
+
+    /// The next shorter window, or the shortest.
+    pub fn halved(self) -> Self {
+        Self::all().take_while(|shorter| shorter.length() < self.length()).last().unwrap_or(self)
     }
 
     pub fn length(self) -> Duration {
@@ -136,6 +169,17 @@ impl<A: Amount> Series<A> {
         amount(self.back(0, seconds_ago).max().unwrap_or(self.latest))
     }
 
+    /// The peak of each step, the newest first.
+    pub fn steps(&self, tier: Tier) -> [A; STEPS] {
+        let mut peaks = self.back(tier.0, 0..STEPS);
+        std::array::from_fn(|_| amount(peaks.next().unwrap_or(0)))
+    }
+
+    /// The highest value that it remembers.
+    pub fn highest(&self) -> A {
+        amount(self.peaks[TIERS - 1].into_iter().max().unwrap_or(0))
+    }
+
     /// How far it is above the lowest point of the window.
     pub fn above_trough(&self, window: Window) -> A {
         let quarter = window.steps_per_quarter;
@@ -149,6 +193,14 @@ impl<A: Amount> Series<A> {
         let older =
             |tier| self.back(tier, seconds.div_ceil(step_seconds(tier)) as usize + 1..STEPS);
         amount((window.tier..TIERS).flat_map(older).max().unwrap_or(0))
+    }
+
+    /// The level that it reached in half of the hours before the window, of the last two days.
+    pub fn usual_before(&self, window: Window) -> A {
+        let skipped = window.length().as_secs().div_ceil(step_seconds(HOURLY)) as usize + 1;
+        let mut peaks: Vec<_> = self.back(HOURLY, skipped..STEPS).collect();
+        peaks.sort_unstable();
+        amount(peaks.get(peaks.len() / 2).copied().unwrap_or(0))
     }
 
     pub fn rise(&self, window: Window) -> Rise<A> {
@@ -165,6 +217,42 @@ impl<A: Amount> Series<A> {
             && peak.saturating_sub(self.latest) <= grown - grown.div_ceil(10);
         let rate = PerSecond::new(amount::<A>(gain).as_f64() / half.as_secs_f64());
         Rise { peak: amount(peak), grown: amount(grown), rate, is_going }
+    }
+
+    /// Whether the lows have risen with the peaks. A step and a later spike, hours apart, raise only
+    /// the peaks of each quarter.
+    pub fn has_rising_floor(&self, window: Window, rise: &Rise<A>) -> bool {
+        let Window { tier, steps_per_quarter: steps } = window;
+        let floor = |back: usize| {
+            amount::<A>(self.back(tier, back * steps..(back + 1) * steps).min().unwrap_or(0))
+        };
+        let in_a_quarter = A::new((rise.rate.0 * window.length().as_secs_f64() / 4.0) as u64);
+        // In steps of hours, frequent spikes hide the lows, which a finer tier still shows.
+        let finer = tier.saturating_sub(2).max(MINUTES).min(tier);
+        let steps_back = STEPS.min(steps << (2 * (tier - finer)));
+        let low = amount::<A>(self.back(finer, 0..steps_back).min().unwrap_or(0));
+        floor(0) - floor(1) >= in_a_quarter * FLOOR_RISES
+            && low - floor(4) >= rise.grown * FLOOR_RISES
+    }
+
+    /// If the growth over the window speeds up steadily: by what share of itself each second.
+    pub fn acceleration(&self, window: Window) -> Option<f64> {
+        let Window { tier, steps_per_quarter: steps } = window;
+        // The newest step is still filling, so it is left out.
+        let quarters = [0, 1, 2, 3, 4].map(|back| {
+            f64::from(
+                self.back(tier, back * steps + 1..STEPS.min((back + 1) * steps + 1))
+                    .max()
+                    .unwrap_or(0),
+            )
+        });
+        let gains = [0, 1, 2, 3].map(|back| quarters[back] - quarters[back + 1]);
+        let factors = [0, 1, 2].map(|back| gains[back] / gains[back + 1]);
+        let (least, most) =
+            (factors.into_iter().fold(f64::MAX, f64::min), factors.into_iter().fold(0.0, f64::max));
+        let is_steady =
+            gains[3] > 0.0 && least >= LEAST_SPEED_UP && most <= least * SPEED_UP_SPREAD;
+        is_steady.then(|| libm::log(least) / (window.length().as_secs_f64() / 4.0))
     }
 
     /// How much of its growth over the window it still holds.

@@ -10,7 +10,7 @@ use strum::{EnumCount, VariantArray};
 
 use super::present::Present;
 use crate::{
-    detectors::{Blame, Facts, Finding, Severity, Suspect},
+    detectors::{Blame, Facts, Finding, Hold, STALL_IS_NEAR, Severity, Suspect},
     kinds::Kind,
     sample::units::{Uptime, WallTime},
 };
@@ -31,6 +31,10 @@ const FINDING_LASTS: Duration = Duration::from_secs(5);
 /// effect. A guess.
 const AFTERMATH: Duration = Duration::from_secs(15);
 
+/// Workloads that were harmed can look like the cause for this long after it, while they catch up.
+/// A guess.
+const RECOVERY: Duration = Duration::from_secs(45);
+
 /// Between this share and its complement, it is chance whether a workload has the majority in any
 /// one sample. Crossing one half then makes no new incident. A guess.
 const NEAR_MAJORITY: f64 = 0.4;
@@ -50,6 +54,12 @@ pub struct Incident {
     pub began: Uptime,
     /// When a finding last had each severity, or a higher one.
     pub last_found: [Option<Uptime>; Severity::COUNT],
+    /// When a finding last gave its culprit a large share.
+    pub last_blamed: Option<Uptime>,
+    /// When a finding last put a stall of the node within ten minutes.
+    pub last_near: Option<Uptime>,
+    /// What its last finding of each severity asked for, unless the headroom has come back.
+    pub holds: [Hold; Severity::COUNT],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
@@ -80,6 +90,9 @@ impl Incident {
             since: wall,
             began: now,
             last_found: Default::default(),
+            last_blamed: None,
+            last_near: None,
+            holds: Default::default(),
         };
         incident.absorb(finding, now, wall);
         incident
@@ -88,6 +101,13 @@ impl Incident {
     /// Whether its cause is found at `warning` or above now.
     pub fn is_live(&self) -> bool {
         self.finding.as_ref().is_some_and(|finding| finding.severity > Severity::Info)
+    }
+
+    /// That condition gets nodes drained, so it waits until the node's stall is near.
+    pub fn sets_node_condition(&self, now: Uptime) -> bool {
+        self.severity == Severity::Critical
+            && self.kind.row().sets_node_condition
+            && self.last_near.is_some_and(|near| now.since(near) <= HOLD)
     }
 
     /// Whether the finding names the same culprit, or like the incident none.
@@ -113,13 +133,17 @@ impl Incident {
             (Some(culprit), Some(_)) => {
                 share(culprit) >= NEAR_MAJORITY && finding.severity <= self.severity
             }
-            // Harm outlasts its cause, and then has no suspect, or only those who recover.
-            (Some(_), None)
-                if finding.blame.shares.is_empty()
-                    || finding.severity <= self.severity
-                        && !matches!(finding.facts, Facts::Trend(_)) =>
-            {
+            (Some(_), None) if matches!(finding.facts, Facts::Undersized { .. }) => false,
+            // Harm outlasts its cause, and then has no suspect, or for a while those who recover.
+            (Some(_), None) if finding.blame.shares.is_empty() => {
                 self.found_within(Severity::Warning, AFTERMATH, now)
+            }
+            (Some(culprit), None)
+                if finding.severity <= self.severity
+                    && !matches!(finding.facts, Facts::Trend(_)) =>
+            {
+                share(culprit) >= NEAR_MAJORITY
+                    || self.last_blamed.is_some_and(|it| now.since(it) <= RECOVERY)
             }
             (Some(culprit), None) => share(culprit) >= NEAR_MAJORITY,
         }
@@ -134,6 +158,13 @@ impl Incident {
                 last.severity > severity && self.found_within(last.severity, FINDING_LASTS, now)
             });
         self.last_found[..=severity as usize].fill(Some(now));
+        self.holds[severity as usize] = finding.hold;
+        // Once set, the node condition stays until the stall is twice as far off, so as not to flap.
+        let near = STALL_IS_NEAR * if self.sets_node_condition(now) { 2 } else { 1 };
+        let is_near = finding.time_to_stall().is_some_and(|time| time <= near);
+        if severity == Severity::Critical && is_near && !finding.is_local {
+            self.last_near = Some(now);
+        }
         if is_outranked {
             return false;
         }
@@ -149,6 +180,7 @@ impl Incident {
                 finding.blame.shares.iter().find(|it| it.suspect.workload == culprit.workload)
         {
             culprit.id = share.suspect.id;
+            self.last_blamed = self.last_blamed.max((share.share >= NEAR_MAJORITY).then_some(now));
         }
         if before == Severity::Info || !finding.blame.shares.is_empty() {
             self.blame = finding.blame.clone();
@@ -160,8 +192,22 @@ impl Incident {
         severity > before
     }
 
-    /// Lets time pass, after a sample's findings have been absorbed.
-    pub(super) fn age(&mut self, now: Uptime, wall: WallTime) -> Option<Change> {
+    /// Lets time pass, after a sample's findings have been absorbed. `headroom` is the least of
+    /// its resource's pools, in base units.
+    pub(super) fn age(
+        &mut self,
+        now: Uptime,
+        wall: WallTime,
+        headroom: Option<u64>,
+    ) -> Option<Change> {
+        let has_ended = self.finding.is_none()
+            && self.culprit.is_some()
+            && self.present.culprit.as_ref().is_none_or(|it| it.has_restarted);
+        for hold in
+            self.holds.iter_mut().filter(|hold| has_ended || headroom > Some(hold.most_headroom))
+        {
+            *hold = Hold::default();
+        }
         if self
             .finding
             .as_ref()
@@ -169,12 +215,18 @@ impl Incident {
         {
             self.finding = None;
         }
-        let linger = match self.kind.row().forecast {
-            Some(_) => now.since(self.began).mul_f64(LINGER).max(HOLD),
-            None => HOLD,
+        let is_held = |severity| {
+            self.found_within(severity, self.holds[severity as usize].time.max(HOLD), now)
         };
+        // A node that is too small stays so, and its page must not last for that reason.
+        let is_trend =
+            self.finding.as_ref().is_none_or(|it| !matches!(it.facts, Facts::Undersized { .. }));
         let lower = Severity::VARIANTS[(self.severity as usize).saturating_sub(1)];
-        if self.found_within(lower, HOLD, now) && self.found_within(self.severity, linger, now) {
+        let lingers = self.kind.row().forecast.is_some()
+            && is_trend
+            && is_held(lower)
+            && self.found_within(self.severity, now.since(self.began).mul_f64(LINGER), now);
+        if is_held(self.severity) || lingers {
             return None;
         }
         // It falls to what is found now. A lower severity that is merely held would reach

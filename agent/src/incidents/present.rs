@@ -19,6 +19,8 @@ pub struct Present {
     pub last_found: Duration,
     /// `None` if there is no culprit, or if it has ended.
     pub culprit: Option<CulpritState>,
+    /// The name of a daemon of the node that has a share of the cause.
+    pub suspected_daemon: Option<String>,
     /// No cgroup's memory can be read, so the root stands for every workload too.
     pub is_blind_to_workloads: bool,
     /// Only with `--kubernetes`. It outlasts the pod.

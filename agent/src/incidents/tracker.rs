@@ -8,6 +8,8 @@ use super::{
 };
 use crate::{
     detectors::{Finding, Severity},
+    history::CgroupHistory,
+    kinds::Kind,
     pools::Pools,
     sample::{
         Sample,
@@ -25,7 +27,9 @@ pub struct Tracker {
 impl Tracker {
     /// Returns how the incidents changed.
     pub fn update(&mut self, findings: Vec<Finding>, pools: &Pools, sample: &Sample) -> Vec<Event> {
-        let mut events = self.merge(findings, sample.at, sample.wall);
+        let headroom = |kind: Kind| pools.least_headroom(kind.row().forecast?.0);
+        let base_units = |kind| headroom(kind).map(|(_, amount)| amount.base_units());
+        let mut events = self.merge(findings, sample.at, sample.wall, base_units);
         for incident in
             self.incidents.iter_mut().chain(events.iter_mut().map(|it| &mut it.incident))
         {
@@ -35,8 +39,11 @@ impl Tracker {
             present.culprit = culprit.and_then(|culprit| CulpritState::of(pools.history, culprit));
             present.is_blind_to_workloads =
                 pools.history.cgroups.iter().skip(1).all(|it| it.held.is_none());
-            present.headroom =
-                incident.kind.row().forecast.and_then(|(it, _)| pools.least_headroom(it));
+            present.headroom = headroom(incident.kind);
+            let is_suspect = |it: &&CgroupHistory| incident.blame.share_of(it.workload()) > 0.0;
+            let daemons = pools.history.cgroups.iter().filter(|it| it.daemon().is_some());
+            present.suspected_daemon =
+                daemons.filter(is_suspect).find_map(|it| it.daemon().map(str::to_owned));
             let pods = sample.kubernetes.as_ref().zip(culprit);
             if let Some(spec) = pods.and_then(|(pods, culprit)| pods.spec_of(&culprit.workload)) {
                 present.culprit_spec = Some(Box::new(spec.clone()));
@@ -45,7 +52,13 @@ impl Tracker {
         events
     }
 
-    fn merge(&mut self, mut findings: Vec<Finding>, now: Uptime, wall: WallTime) -> Vec<Event> {
+    fn merge(
+        &mut self,
+        mut findings: Vec<Finding>,
+        now: Uptime,
+        wall: WallTime,
+        headroom: impl Fn(Kind) -> Option<u64>,
+    ) -> Vec<Event> {
         let mut events = Vec::new();
         // The more severe outranks. Of equals, a cause goes before its effect, and then the
         // nearer stall.
@@ -72,7 +85,7 @@ impl Tracker {
             }
         }
         self.incidents.retain_mut(|incident| {
-            let change = incident.age(now, wall);
+            let change = incident.age(now, wall, headroom(incident.kind));
             events.extend(change.map(|change| Event { change, incident: incident.clone() }));
             change != Some(Change::Cleared)
         });
@@ -89,7 +102,7 @@ mod tests {
     use super::*;
     use crate::{
         detectors::{Blame, Facts, Severity::*, Share, Suspect},
-        kinds::Kind::{self, MemoryExhaustion, MemoryThrash},
+        kinds::Kind::{MemoryExhaustion, MemoryThrash},
         sample::{CgroupId, Workload},
     };
 
@@ -108,7 +121,7 @@ mod tests {
 
     fn feed(tracker: &mut Tracker, second: u64, findings: &[&Finding]) -> Vec<Change> {
         let findings = findings.iter().copied().cloned().collect();
-        let events = tracker.merge(findings, Uptime::from_secs(second), WallTime(second));
+        let events = tracker.merge(findings, Uptime::from_secs(second), WallTime(second), |_| None);
         events.into_iter().map(|event| event.change).collect()
     }
 
@@ -148,6 +161,28 @@ mod tests {
                 [format!("critical {kind} /larger"), "warning memory_exhaustion /first".into()];
             assert_eq!(labels(&tracker), expected);
         }
+    }
+
+    #[test]
+    fn harm_that_others_keep_up_is_not_left_under_the_first_culprits_name() {
+        let mut tracker = Tracker::default();
+        feed(&mut tracker, 0, &[&finding(Kind::IoSaturation, Critical, &[("/a", 1.0)])]);
+        let others =
+            finding(Kind::IoSaturation, Critical, &[("/b", 0.34), ("/c", 0.33), ("/d", 0.33)]);
+        (1..200).for_each(|second| drop(feed(&mut tracker, second, &[&others])));
+        assert_eq!(labels(&tracker), ["critical io_saturation nobody"]);
+    }
+
+    #[test]
+    fn only_a_critical_that_a_drain_can_cure_sets_the_node_condition() {
+        let causes =
+            [(Kind::TasksStuck, Critical), (MemoryThrash, Warning), (Kind::IoSaturation, Critical)];
+        let sets_it = causes.map(|(kind, severity)| {
+            let mut tracker = Tracker::default();
+            feed(&mut tracker, 0, &[&finding(kind, severity, &[("/a", 1.0)])]);
+            tracker.incidents[0].sets_node_condition(Uptime::from_secs(60))
+        });
+        assert_eq!(sets_it, [false, false, true]);
     }
 
     #[test]

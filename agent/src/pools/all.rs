@@ -67,16 +67,8 @@ impl<'a> Pools<'a> {
     }
 }
 
-/// Of the pools that the node, its daemons or its pods depend on, the one with the least headroom.
-/// A user's full slice says nothing of the node.
 fn nearest<'p, 'a, A: Amount>(pools: &'p [Pool<'a, A>]) -> Option<&'p Pool<'a, A>> {
-    let is_vital = |pool: &&Pool<A>| {
-        pool.scope == Scope::Node
-            || pool.members().any(|(_, it)| {
-                it.daemon().is_some() || matches!(it.last.info.role, Role::Pod | Role::PodGroup)
-            })
-    };
-    pools.iter().filter(is_vital).min_by_key(|pool| pool.headroom())
+    pools.iter().filter(|pool| pool.is_vital()).min_by_key(|pool| pool.headroom())
 }
 
 fn level<A: Amount>(pool: &Pool<A>) -> Level<A> {

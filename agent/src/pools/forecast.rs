@@ -5,16 +5,15 @@
 
 use std::{cell::LazyCell, collections::BTreeMap, time::Duration};
 
-use super::pool::{Consumer, Limit, Overflow, Pool};
+use super::{
+    grower::{Grower, Nature, SLACK, steady_growth, stream},
+    peaks::Peaks,
+    pool::{Consumer, Limit, Overflow, Pool},
+};
 use crate::{
-    history::{CgroupHistory, Purpose, Rise, Window},
+    history::Window,
     sample::units::{Amount, PerSecond},
 };
-
-/// The headroom is nearly gone when this share of it is left. It lies between two bars of the
-/// lab: a model that loads into three quarters of the headroom must stay clear of it, and a leak
-/// must reach it with a tenth of its run still ahead.
-pub const NEARLY_GONE: f64 = 0.18;
 
 /// A window in which the pool lost a smaller share of what it had spare is skipped, to save
 /// work. It is about half of the least share that is reported.
@@ -24,18 +23,13 @@ const LEAST_USED: f64 = 0.07;
 /// a slow leak would be paged late. A guess.
 const LONGEST_TOLERANCE: Duration = Duration::from_secs(240);
 
-/// Amounts that are measured over slightly different times may differ by this factor. A guess.
-const SLACK: f64 = 1.25;
+/// In a stored history with samples minutes apart, a step looks like growth in any window that has
+/// fewer samples than this.
+const LEAST_SAMPLES: u32 = 6;
 
-/// A peak is nothing new unless it passes the earlier ones by this share of the growth. A guess,
-/// checked on the simulator's healthy days.
-const BEYOND_EARLIER_PEAK: f64 = 0.15;
-
-/// New workloads form a stream if there are this many, and the births of the middle half of
-/// their amount are spread over this share of the window. Both are guesses: the replicas of one
-/// rollout start together, and a stream has to fill a quarter of the window.
-const LEAST_ARRIVALS: usize = 4;
-const ARRIVAL_SPREAD: f64 = 0.125;
+/// A leak with a smaller share of the credible growth is taken for a part of the pool's ordinary
+/// use. This bounds the work.
+const LEAST_LEAK: f64 = 0.05;
 
 /// An overflow is shown to work once it takes this share of the growth. A guess.
 const OVERFLOW_WORKS: f64 = 0.25;
@@ -44,22 +38,6 @@ const OVERFLOW_WORKS: f64 = 0.25;
 /// that a leak's warning does not lapse when the swapping begins. A guess.
 const LARGE_GROWTH: f64 = 0.25;
 
-pub struct Grower<'a, A> {
-    pub cgroup: &'a CgroupHistory,
-    pub set_aside: Option<Purpose>,
-    pub grown: A,
-    /// Its growth, less the part that others' shrinking or its own limit makes harmless.
-    pub threat: A,
-    pub rate: PerSecond<A>,
-    /// It is past its start-up, and above anything that it has safely held before.
-    pub is_credible: bool,
-    /// It does not grow itself, but is one of a stream of new workloads.
-    pub is_arrival: bool,
-    /// Its limit will stop it before the pool is gone.
-    pub is_stopped: bool,
-    pub limit: Option<Limit<A>>,
-}
-
 pub struct Forecast<'a, A> {
     pub window: Window,
     /// How far the pool as a whole has risen in the window.
@@ -67,6 +45,10 @@ pub struct Forecast<'a, A> {
     pub growers: Vec<Grower<'a, A>>,
     /// What the growers can still take, counted from their peaks.
     pub headroom: A,
+    /// How much less that is at the pool's ordinary peaks. It is known only beside a credible grower.
+    pub peaks: Peaks<A>,
+    /// The growth speeds up by this share of itself each second.
+    pub acceleration: Option<f64>,
     /// The headroom if all that is untested proves spare.
     pub best_case: A,
     /// `None` if limits will stop the growth in time.
@@ -91,7 +73,10 @@ impl<'a, A: Amount> Forecast<'a, A> {
     pub fn all(pool: &Pool<'a, A>) -> Vec<Self> {
         let consumers = LazyCell::new(|| pool.consumers());
         let mut all = Vec::new();
-        for window in Window::all() {
+        let interval = pool.history.interval;
+        let is_resolved =
+            |it: &Window| interval.as_secs() <= 1 || it.length() >= interval * LEAST_SAMPLES;
+        for window in Window::all().filter(is_resolved) {
             let net = pool.used.above_trough(window);
             if net < A::NOISE || net.share_of(net + pool.spare) < LEAST_USED {
                 continue;
@@ -127,9 +112,11 @@ impl<'a, A: Amount> Forecast<'a, A> {
                 explained_rate += rise.rate.0;
             }
             if is_growing {
+                let grower = growers.push_mut(Grower::new(pool, consumer, &rise, window, overflow));
                 // Under a garbage collector, the way back up to the last peak is already taken.
-                headroom = headroom - (rise.peak - consumer.used.latest());
-                growers.push(Grower::new(consumer, &rise, window, reachable, overflow));
+                if grower.nature != Nature::Ordinary {
+                    headroom = headroom - (rise.peak - consumer.used.latest());
+                }
             } else if let Some(born) = consumer.cgroup.born().filter(|_| !consumer.cgroup.is_root())
             {
                 let age = pool.history.at.since(born);
@@ -145,6 +132,7 @@ impl<'a, A: Amount> Forecast<'a, A> {
         }
 
         let rise = pool.used.rise(window);
+        // Most of the pool's growth is in no consumer that keeps growing.
         if rise.is_going && explained_rate < rise.rate.0 / 2.0 {
             let (grown, rate) =
                 (steady_growth(&rise, window) - gross, rise.rate.0 - explained_rate);
@@ -161,16 +149,48 @@ impl<'a, A: Amount> Forecast<'a, A> {
         let tolerated = (pool.tolerance.as_f64() / rate).min(LONGEST_TOLERANCE.as_secs_f64());
         let time_to_stall = project(&mut growers, headroom)
             .map(|until_gone| until_gone.saturating_add(Duration::from_secs_f64(tolerated)));
-        let best_case = reachable + pool.untested;
-        Some(Self {
+        let mut forecast = Self {
             window,
             net,
             growers,
             headroom,
-            best_case,
+            peaks: Peaks::default(),
+            acceleration: None,
+            best_case: reachable + pool.untested,
             time_to_stall,
             if_overflow_helps: None,
-        })
+        };
+        let credible = forecast.threat_of(Nature::Credible);
+        if forecast.used_by(credible) >= LEAST_USED {
+            let is_leak = |it: &&Grower<A>| {
+                it.nature == Nature::Credible && it.threat >= credible * LEAST_LEAK
+            };
+            let leaks: Vec<_> = forecast.growers.iter().filter(is_leak).map(|it| it.used).collect();
+            let peaks = Peaks::of(pool.used, &leaks, reachable + credible, pool.history.interval);
+            // The growers' own peaks are among the pool's, and are taken off the headroom already.
+            let own = reachable - headroom;
+            forecast.peaks = Peaks { soon: peaks.soon - own, daily: peaks.daily - own, ..peaks };
+            forecast.speed_up();
+        }
+        Some(forecast)
+    }
+
+    /// Brings the stall forward if one unlimited leak is most of the growth, and speeds up.
+    fn speed_up(&mut self) {
+        let is_most = |it: &&Grower<A>| {
+            it.nature == Nature::Credible && !it.is_stopped && it.threat > self.threat() * 0.5
+        };
+        let largest = self.growers.iter().max_by_key(|it| it.threat).filter(is_most);
+        // The growth may have begun in the middle of the window.
+        let windows = [self.window, self.window.halved()];
+        self.acceleration = largest
+            .and_then(|it| windows.into_iter().find_map(|window| it.used.acceleration(window)));
+        if let Some((speed_up, time)) = self.acceleration.zip(self.time_to_stall) {
+            // The rate was measured around a quarter of the window ago.
+            let since = libm::exp(speed_up * self.window.length().as_secs_f64() / 4.0);
+            let seconds = libm::log1p(speed_up * time.as_secs_f64() / since) / speed_up;
+            self.time_to_stall = Duration::try_from_secs_f64(seconds).ok().or(Some(time));
+        }
     }
 
     pub fn rate(&self) -> PerSecond<A> {
@@ -185,8 +205,17 @@ impl<'a, A: Amount> Forecast<'a, A> {
         self.growers.iter().map(|grower| grower.threat).sum()
     }
 
-    pub fn credible_threat(&self) -> A {
-        self.growers.iter().filter(|grower| grower.is_credible).map(|grower| grower.threat).sum()
+    pub fn threat_of(&self, nature: Nature) -> A {
+        self.growers
+            .iter()
+            .filter(|grower| grower.nature == nature)
+            .map(|grower| grower.threat)
+            .sum()
+    }
+
+    /// Of those whose growth is not ordinary.
+    pub fn unusual_threat(&self) -> A {
+        self.threat() - self.threat_of(Nature::Ordinary)
     }
 
     /// The share of the headroom that `growth` has used up.
@@ -195,49 +224,16 @@ impl<'a, A: Amount> Forecast<'a, A> {
     }
 }
 
-impl<'a, A: Amount> Grower<'a, A> {
-    fn new(
-        consumer: &Consumer<'a, A>,
-        rise: &Rise<A>,
-        window: Window,
-        headroom: A,
-        overflow: A,
-    ) -> Self {
-        let (grown, now) = (steady_growth(rise, window), consumer.used.latest());
-        let earlier = consumer.used.earlier_peak(window);
-        let earlier_peak_fits = headroom + now - earlier >= (grown + headroom) * NEARLY_GONE;
-        let is_familiar = earlier_peak_fits && rise.peak <= earlier + grown * BEYOND_EARLIER_PEAK;
-        Self {
-            cgroup: consumer.cgroup,
-            set_aside: consumer.set_aside,
-            grown,
-            threat: grown,
-            rate: rise.rate,
-            is_credible: consumer.is_established && !is_familiar,
-            is_arrival: false,
-            is_stopped: false,
-            limit: consumer.limit.map(|it| Limit {
-                room: it.room + it.overflow.min(overflow) - (rise.peak - now),
-                ..it
-            }),
-        }
-    }
-}
-
 fn total_rate<A: Amount>(growers: &[Grower<A>]) -> PerSecond<A> {
     PerSecond::new(growers.iter().map(|grower| grower.rate.0).sum())
-}
-
-/// Growth that the present rate accounts for. An old step before a slow creep is left out.
-fn steady_growth<A: Amount>(rise: &Rise<A>, window: Window) -> A {
-    rise.grown.min(A::new((rise.rate.0 * window.length().as_secs_f64() * SLACK) as u64))
 }
 
 /// The pool's overflow, unless the growth is too fast for it, or is mostly in consumers that may
 /// take only so much.
 fn usable_overflow<A: Amount>(pool: &Pool<A>, all: &[Consumer<A>], window: Window, net: A) -> A {
-    let is_too_slow = |speed: PerSecond<A>| speed.0 < pool.used.rise(window).rate.0;
-    let Overflow { amount, most_speed, .. } = pool.overflow;
+    let Overflow { amount, most_speed, taken, .. } = pool.overflow;
+    let is_too_slow =
+        |speed: PerSecond<A>| speed.0.max(taken.0 * SLACK) < pool.used.rise(window).rate.0;
     if amount == A::default() || most_speed.is_some_and(is_too_slow) {
         return A::default();
     }
@@ -248,47 +244,6 @@ fn usable_overflow<A: Amount>(pool: &Pool<A>, all: &[Consumer<A>], window: Windo
         allowed += if growth >= A::NOISE { room } else { A::default() };
     }
     if grown < net * 0.5 { amount } else { amount.min(allowed) }
-}
-
-/// A pool can fill although no consumer keeps growing, if new ones keep arriving. Each then has
-/// its part of the pool's otherwise unexplained growth and rate. `arrivals` come with their ages.
-fn stream<'a, A: Amount>(
-    mut arrivals: Vec<(Duration, &Consumer<'a, A>)>,
-    window: Window,
-    grown: A,
-    rate: f64,
-) -> Option<Vec<Grower<'a, A>>> {
-    arrivals.retain(|(_, consumer)| consumer.used.latest() > A::default());
-    arrivals.sort_by_key(|(age, _)| *age);
-    let amounts = || arrivals.iter().map(|(_, consumer)| consumer.used.latest());
-    let total: A = amounts().sum();
-    let age_at = |share: f64| {
-        let mut sum = A::default();
-        let reaches = |amount| {
-            sum += amount;
-            sum >= total * share
-        };
-        Some(arrivals[amounts().position(reaches)?].0)
-    };
-    let is_stream = arrivals.len() >= LEAST_ARRIVALS
-        && amounts().max()? <= total * 0.5
-        && age_at(0.75)? - age_at(0.25)? >= window.length().mul_f64(ARRIVAL_SPREAD);
-    let (grown, rate) = (grown.min(total), rate * total.share_of(grown).min(1.0));
-    let grower = |(_, consumer): &(_, &Consumer<'a, A>)| {
-        let share = consumer.used.latest().share_of(total);
-        Grower {
-            cgroup: consumer.cgroup,
-            set_aside: consumer.set_aside,
-            grown: grown * share,
-            threat: grown * share,
-            rate: PerSecond::new(rate * share),
-            is_credible: false,
-            is_arrival: true,
-            is_stopped: false,
-            limit: None,
-        }
-    };
-    is_stream.then(|| arrivals.iter().map(grower).collect())
 }
 
 /// Lets each grower go on until it meets its limit, and returns when the headroom is gone. A

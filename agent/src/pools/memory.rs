@@ -4,12 +4,18 @@
 //! Headroom is what can be taken before anybody's working set goes. `MemAvailable` is more than
 //! that, because it counts the cache that programs are running from.
 
+use std::cell::LazyCell;
+
+use rustc_hash::FxHashMap;
+
 use super::{
-    pool::{Consumer, Limit, Pool, Scope},
+    pool::{Consumer, Limit, Overflow, Pool, Scope},
     swap,
 };
 use crate::{
-    history::{CgroupHistory, History, Horizon, NOTABLE_PAGING, NumaHistory, Series},
+    history::{
+        CgroupHistory, History, Horizon, LONGEST_JOB, Lineage, NOTABLE_PAGING, NumaHistory, Series,
+    },
     kinds::Resource,
     sample::{
         Memory,
@@ -52,10 +58,16 @@ struct Unheld {
 }
 
 /// The node's comes first.
-pub fn pools(history: &History) -> Vec<Pool<'_, Bytes>> {
+pub fn pools<'a>(history: &'a History) -> Vec<Pool<'a, Bytes>> {
     let limits = (1..history.cgroups.len()).filter_map(|top| shared_limit(history, top));
     let numa = history.numa.iter().filter_map(|nodes| numa_nodes(history, nodes));
-    node(history).into_iter().chain(limits).chain(numa).collect()
+    let swap = swap::overflow(history);
+    let with_swap = |pool: Pool<'a, Bytes>| {
+        let allowed = swap::allowance(history, pool.top).filter(|_| pool.top > 0);
+        let amount = allowed.map_or(swap.amount, |allowed| allowed.min(swap.amount));
+        Pool { overflow: Overflow { amount, ..swap }, ..pool }
+    };
+    node(history).into_iter().chain(limits).chain(numa).map(with_swap).collect()
 }
 
 fn node(history: &History) -> Option<Pool<'_, Bytes>> {
@@ -82,11 +94,8 @@ fn shared_limit(history: &History, top: usize) -> Option<Pool<'_, Bytes>> {
         shrinkable: reclaimable - cache,
     };
     let pool = pool(history, limit, cgroup.subtree_held.as_ref()?, &unheld);
-    let mut overflow = pool.overflow;
-    overflow.amount =
-        swap::allowance(history, top).map_or(overflow.amount, |it| it.min(overflow.amount));
     let scope = Scope::Limit(cgroup.workload().clone());
-    Some(Pool { scope, top, overflow, is_short: last.is_at_limit(), ..pool })
+    Some(Pool { scope, top, is_short: last.is_at_limit(), ..pool })
 }
 
 fn numa_nodes<'a>(history: &'a History, numa: &'a NumaHistory) -> Option<Pool<'a, Bytes>> {
@@ -126,7 +135,7 @@ fn pool<'a>(
         capacity,
         used,
         spare,
-        overflow: swap::overflow(history),
+        overflow: Overflow::default(),
         untested: at_best - spare,
         tolerance: (hot * TOLERATED_LOSS).min(MOST_TOLERATED_LOSS),
         is_short: false,
@@ -136,8 +145,14 @@ fn pool<'a>(
 
 fn consumers<'a>(pool: &Pool<'a, Bytes>) -> Vec<Consumer<'a, Bytes>> {
     let history = pool.history;
+    let (now, settled) = (history.at, LazyCell::new(|| settled_by_lineage(history)));
     let workloads = pool.members().filter_map(|(index, cgroup)| {
+        let age = now.since(cgroup.last.info.born);
+        let is_new = age <= LONGEST_JOB && !cgroup.is_root();
+        let expected = || cgroup.last.request.max(settled.get(&cgroup.lineage).copied());
         Some(Consumer {
+            expected: (is_new && cgroup.start_up.is_none()).then(expected).flatten(),
+            job_size: is_new.then(|| history.ended.job_size(age, now, pool.capacity)).flatten(),
             is_established: cgroup.is_established,
             start_up: cgroup.start_up.map(|start_up| (start_up.ended, start_up.took)),
             limit: pool.tightest_limit(index, |on| limit(history, index, on)),
@@ -152,6 +167,23 @@ fn consumers<'a>(pool: &Pool<'a, Bytes>) -> Vec<Consumer<'a, Bytes>> {
         ..Consumer::new(&history.cgroups[0], used)
     });
     workloads.chain(set_aside).collect()
+}
+
+/// The most that any workload of each lineage has needed, of those that run and those that ran.
+fn settled_by_lineage(history: &History) -> FxHashMap<Lineage, Bytes> {
+    let running = history.cgroups.iter().filter(|it| !it.last.info.role.is_group());
+    let running = running.map(|it| (it.lineage, it.settled(history.at)));
+    let mut most = FxHashMap::default();
+    for (lineage, settled) in
+        running.chain(history.ended.iter(history.at).map(|it| (it.lineage, it.settled)))
+    {
+        if let Some(settled) = settled {
+            most.entry(lineage)
+                .and_modify(|most: &mut Bytes| *most = settled.max(*most))
+                .or_insert(settled);
+        }
+    }
+    most
 }
 
 /// How far the limits of the cgroup `on` really stop the cgroup `index` beneath it.

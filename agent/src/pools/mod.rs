@@ -2,14 +2,19 @@
 //! Everything here is a pure function of the history.
 
 mod all;
+mod filled;
 mod forecast;
+mod grower;
 mod memory;
+mod peaks;
 mod pids;
 mod pool;
 mod recent_growth;
 mod swap;
 
 pub use all::{Level, Levels, Pools};
-pub use forecast::{Forecast, Grower, NEARLY_GONE, Outcome};
+pub use filled::{FULL, peaks_that_fill};
+pub use forecast::{Forecast, Outcome};
+pub use grower::{Grower, NEARLY_GONE, Nature, SLOW};
 pub use pool::{Pool, Scope};
 pub use recent_growth::{RecentGrowth, recent_growth};

@@ -6,7 +6,7 @@ use crate::{
     history::{CgroupHistory, History, Purpose, Series},
     kinds::Resource,
     sample::{
-        Workload,
+        Role, Workload,
         units::{Amount, PerSecond, Uptime},
     },
 };
@@ -70,6 +70,10 @@ pub struct Consumer<'a, A> {
     pub is_established: bool,
     /// When its start-up ended and what that took, if `used` has forgotten it.
     pub start_up: Option<(Uptime, A)>,
+    /// What it asked for, or what others of its lineage have needed, if it is new.
+    pub expected: Option<A>,
+    /// How much the node's jobs take, if it is new enough to be one.
+    pub job_size: Option<A>,
     /// The first limit inside the pool that would stop its growth.
     pub limit: Option<Limit<A>>,
     /// How much of the pool's overflow it may take, if not all.
@@ -101,6 +105,17 @@ impl<'a, A: Amount> Pool<'a, A> {
         })
     }
 
+    /// Whether the node, its daemons or its pods depend on it. A user's full slice says nothing of
+    /// the node.
+    pub fn is_vital(&self) -> bool {
+        let is_vital = |it: &CgroupHistory| {
+            it.daemon().is_some()
+                || it.workload().pod.is_some()
+                || matches!(it.last.info.role, Role::Pod | Role::PodGroup)
+        };
+        self.scope == Scope::Node || self.members().any(|(_, cgroup)| is_vital(cgroup))
+    }
+
     pub fn consumers(&self) -> Vec<Consumer<'a, A>> {
         (self.consumers)(self)
     }
@@ -120,7 +135,18 @@ impl<'a, A: Amount> Pool<'a, A> {
 impl<'a, A> Consumer<'a, A> {
     /// One that is starting, and has no limit.
     pub fn new(cgroup: &'a CgroupHistory, used: &'a Series<A>) -> Self {
-        let (set_aside, is_established, start_up, limit, overflow_allowed) = Default::default();
-        Self { cgroup, set_aside, used, is_established, start_up, limit, overflow_allowed }
+        let (set_aside, is_established, start_up, expected, job_size, limit, overflow_allowed) =
+            Default::default();
+        Self {
+            cgroup,
+            set_aside,
+            used,
+            is_established,
+            start_up,
+            expected,
+            job_size,
+            limit,
+            overflow_allowed,
+        }
     }
 }

@@ -3,17 +3,17 @@
 //! It has a stored form of its own, so the history is free to change. Whatever it becomes, the
 //! conversions here must still make one of every checkpoint that a release wrote.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
 use minicbor::{Decode, Encode};
 use strum::EnumCount;
 
 use super::warnings::{StoredBoot, StoredWarning};
 use crate::{
-    detectors::{Blame, Share, Suspect},
+    detectors::{Blame, Hold, Share, Suspect},
     history::{
-        CgroupHistory, ColdCache, DiskHistory, History, NumaHistory, Purpose, Rate, Series,
-        SetAsideHistory, Stalls, StartUp, TrafficRates,
+        CgroupHistory, ColdCache, DiskHistory, Ended, EndedWorkloads, History, Lineage,
+        NumaHistory, Purpose, Rate, Series, SetAsideHistory, Stalls, StartUp, TrafficRates,
     },
     incidents::{Incident, Present},
     sample::{
@@ -71,6 +71,13 @@ struct StoredIncident {
     culprit_id: Option<CgroupId>,
     #[n(4)]
     culprit_share: Option<f64>,
+    #[n(5)]
+    last_blamed: Option<Uptime>,
+    #[n(6)]
+    last_near: Option<Uptime>,
+    /// For each severity, how long it is held, and up to what headroom.
+    #[cbor(n(7), default)]
+    holds: [(Duration, u64); 3],
 }
 
 #[derive(Encode, Decode)]
@@ -104,7 +111,24 @@ struct StoredHistory<'a> {
     set_aside: [Option<StoredSeries<'a>>; Purpose::COUNT],
     #[cbor(n(13), default)]
     largest_total: Bytes,
+    #[cbor(n(14), default)]
+    interval: Duration,
+    #[cbor(n(15), default)]
+    swapping_out: StoredRate,
+    #[cbor(n(16), default, decode_with = "crate::sample::cbor::few")]
+    ended: Vec<StoredEnded>,
 }
+
+/// A workload's lineage, its end, how long it lived, its peak, and where it had levelled off.
+#[derive(Encode, Decode)]
+#[cbor(map)]
+struct StoredEnded(
+    #[n(0)] u32,
+    #[n(1)] Uptime,
+    #[n(2)] Duration,
+    #[n(3)] Bytes,
+    #[n(4)] Option<Bytes>,
+);
 
 /// The set of nodes, their memory, and what is held on them.
 #[derive(Encode, Decode)]
@@ -142,6 +166,8 @@ struct StoredCgroup<'a> {
     cold_mapped: Bytes,
     #[cbor(n(13), default)]
     dirty: StoredRate,
+    #[n(14)]
+    subtree_threads: Option<StoredSeries<'a>>,
 }
 
 #[derive(Encode, Decode)]
@@ -186,6 +212,9 @@ impl<'a> StoredCheckpoint<'a> {
             warning: Warning::of(it).into(),
             began: it.began,
             last_found: it.last_found,
+            last_blamed: it.last_blamed,
+            last_near: it.last_near,
+            holds: it.holds.map(|hold| (hold.time, hold.most_headroom)),
             culprit_id: it.culprit.as_ref().map(|culprit| culprit.id),
             culprit_share: it.culprit.as_ref().map(|culprit| it.blame.share_of(&culprit.workload)),
         };
@@ -233,6 +262,9 @@ impl StoredIncident {
             since: warning.since,
             began: self.began,
             last_found: self.last_found,
+            last_blamed: self.last_blamed,
+            last_near: self.last_near,
+            holds: self.holds.map(|(time, most_headroom)| Hold { time, most_headroom }),
         };
         (incident, warning)
     }
@@ -265,6 +297,14 @@ impl<'a> From<&'a History> for StoredHistory<'a> {
                 .collect(),
             set_aside: it.set_aside.amounts.each_ref().map(store),
             largest_total: it.set_aside.largest_total,
+            interval: it.interval,
+            swapping_out: it.swapping_out.into(),
+            ended: it
+                .ended
+                .0
+                .iter()
+                .map(|it| StoredEnded(it.lineage.0, it.at, it.lived, it.peak, it.settled))
+                .collect(),
             threads: store(&it.threads),
             steal: it.steal.into(),
             busy_cpus: it.busy_cpus,
@@ -278,6 +318,13 @@ impl From<StoredHistory<'_>> for History {
             requests: requests.into(),
             queue: queue.into(),
             bytes: bytes.into(),
+        };
+        let ended = |StoredEnded(lineage, at, lived, peak, settled)| Ended {
+            lineage: Lineage(lineage),
+            at,
+            lived,
+            peak,
+            settled,
         };
         let numa = |StoredNuma(nodes, memory, held)| {
             Some(NumaHistory { nodes, memory, held: load(Some(held))? })
@@ -301,6 +348,9 @@ impl From<StoredHistory<'_>> for History {
             threads: load(it.threads),
             steal: it.steal.into(),
             busy_cpus: it.busy_cpus,
+            interval: it.interval,
+            swapping_out: it.swapping_out.into(),
+            ended: EndedWorkloads(it.ended.into_iter().map(ended).collect()),
             numa: it.numa.into_iter().filter_map(numa).collect(),
             set_aside: SetAsideHistory {
                 amounts: it.set_aside.map(load),
@@ -318,6 +368,7 @@ impl<'a> From<&'a CgroupHistory> for StoredCgroup<'a> {
             own: it.own,
             held: store(&it.held),
             subtree_held: store(&it.subtree_held),
+            subtree_threads: store(&it.subtree_threads),
             is_established: it.is_established,
             first_seen: it.first_seen,
             cold_active: it.cold_cache.active,
@@ -341,6 +392,7 @@ impl From<StoredCgroup<'_>> for CgroupHistory {
             held: load(it.held),
             subtree_held: load(it.subtree_held),
             threads: load(it.threads),
+            subtree_threads: load(it.subtree_threads),
             is_established: it.is_established,
             start_up: it.start_up.map(|(ended, took)| StartUp { ended, took }),
             cold_cache: ColdCache { active: it.cold_active, mapped: it.cold_mapped },

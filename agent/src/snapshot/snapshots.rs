@@ -27,6 +27,8 @@ pub struct Snapshot {
     pub node: Sample,
     /// Alarms first. Among them a live cause comes before a held one, and then the more severe.
     pub warnings: Vec<Warning>,
+    /// The position in `warnings` of the first that sets the node condition.
+    pub node_condition: Option<usize>,
     /// How the warnings changed in this sample.
     pub events: Vec<Event>,
     pub headroom: Option<Headroom>,
@@ -115,6 +117,11 @@ impl Snapshots {
 
         let disks = self.disks.fold(&sample.disks);
         Arc::new(Snapshot {
+            node_condition: engine
+                .tracker
+                .incidents
+                .iter()
+                .position(|it| it.sets_node_condition(sample.at)),
             node: Sample { cgroups: Vec::new(), disks, ..sample },
             warnings,
             events,

@@ -9,6 +9,7 @@ use crate::{
     history::Purpose,
     incidents::{CulpritState, Incident},
     kinds::Family,
+    pools::Scope,
     sample::{Unit, Workload},
 };
 
@@ -18,10 +19,23 @@ const RUNS_PODS: [&str; 8] =
 
 pub fn advice(incident: &Incident) -> String {
     let Some(finding) = &incident.finding else { return after_the_cause(incident) };
-    let who = subject(incident).unwrap_or("the source of the load".to_owned());
+    let step = next_step(incident, finding);
+    match &incident.present.suspected_daemon {
+        Some(daemon) if incident.culprit.is_none() && incident.severity > Severity::Info => {
+            format!("{step} Leave out {daemon}: the node needs it, so neither stop nor cap it.")
+        }
+        _ => step,
+    }
+}
+
+fn next_step(incident: &Incident, finding: &Finding) -> String {
+    // Nobody can stop or limit the root cgroup.
+    let is_root = sole_suspect(incident).is_some_and(|suspect| suspect.workload.is_root());
+    let who = subject(incident).filter(|_| !is_root).unwrap_or("the source of the load".to_owned());
     let daemon = incident.present.culprit.as_ref().and_then(|state| state.daemon.as_deref());
     match (&finding.facts, daemon) {
-        (Facts::Trend(trend), _) if finding.severity == Severity::Info => wait(incident, trend).to_owned(),
+        (Facts::Trend(trend), _) if incident.severity == Severity::Info => wait(incident, trend).to_owned(),
+        (Facts::Undersized { scope, .. }, _) => make_room(scope).to_owned(),
         (Facts::Trend(Trend { set_aside: Some(purpose), .. }), _)
         | (Facts::Thrash { set_aside: Some(purpose), .. }, _) => match purpose {
             Purpose::HugePages => "If the pool is not meant to be this large, lower vm.nr_hugepages. If it is, move workloads off the node.",
@@ -79,7 +93,22 @@ fn wait(incident: &Incident, trend: &Trend) -> &'static str {
         }
         None => "The node is safe. If the growth is a leak, expect it to fail at its limit.",
         Some(_) if is_starting => "No action yet: it is still starting up, and may level off.",
-        Some(_) => "No action yet. If it goes on, this becomes a warning in good time.",
+        Some(_) => "No action yet. If it goes on, an alert follows before the stall.",
+    }
+}
+
+/// For workloads that together need more memory than their pool has.
+fn make_room(scope: &Scope) -> &'static str {
+    match scope {
+        Scope::Node => {
+            "Move workloads off the node, or give it more memory: together they need more than they can have."
+        }
+        Scope::Limit(_) => {
+            "Raise that limit if the node can spare the memory, or move some of the workloads under it elsewhere."
+        }
+        Scope::Numa(_) => {
+            "Let the workloads use more NUMA nodes (cpuset.mems), or move some of them elsewhere."
+        }
     }
 }
 
@@ -100,7 +129,10 @@ fn to_free(incident: &Incident, finding: &Finding) -> String {
         return match (is_memory, is_root, incident.blame.shares.is_empty()) {
             (true, true, _) if incident.present.is_blind_to_workloads => "Find the process that grows (ps -eo rss,pid,comm --sort=-rss), and restart it. If none does, look at tmpfs and /proc/slabinfo. foreshock doctor says why the agent sees no workloads.",
             (true, true, _) => "No cgroup owns this memory, so no limit will stop it. Move workloads off the node, then look at /proc/slabinfo, at drivers (a GPU's, ZFS, a balloon) and at the processes in the root cgroup.",
-            (true, _, true) => "Move workloads off the node: together they need more memory than they can have.",
+            (true, _, true) => match &finding.facts {
+                Facts::Trend(Trend { scope, .. }) | Facts::Thrash { scope, .. } => make_room(scope),
+                _ => make_room(&Scope::Node),
+            },
             (true, ..) => "Restart or move the contributors, largest first, then give them memory limits that fit together.",
             (false, true, _) | (false, _, true) => "Find the processes with the most threads (ps -eo nlwp,pid,comm --sort=-nlwp), and restart them or raise kernel.pid_max.",
             (false, ..) => "Restart the contributors, largest first, then limit their threads (the kubelet's podPidsLimit, or TasksMax= under systemd).",
@@ -163,7 +195,9 @@ fn prevention(incident: &Incident, culprit: &Workload, state: &CulpritState) -> 
         _ if incident.kind.family() == Family::Pids => {
             "limit its threads (the kubelet's podPidsLimit, or TasksMax= under systemd)".to_owned()
         }
-        Some(_) if state.memory.is_some_and(|memory| memory.swapped.0 > 0) => {
+        Some(limit)
+            if state.memory.is_some_and(|memory| memory.swapped.0 > 0 && memory.held() > limit) =>
+        {
             "limit its swap as well (memory.swap.max), since its memory limit does not cover that"
                 .to_owned()
         }

@@ -12,7 +12,7 @@ pub fn headline(kind: Kind, time_to_stall: Option<Duration>, has_stopped: bool) 
         (Some((_, runs_out)), Some(time)) if !time.is_zero() => {
             format!("{runs_out} in about {}", Roughly(time))
         }
-        (Some(_), None) => row.past_title.to_owned(),
+        (Some((_, runs_out)), None) => format!("{runs_out} at ordinary peaks"),
         _ => row.title.to_owned(),
     }
 }

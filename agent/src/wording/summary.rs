@@ -17,6 +17,10 @@ pub fn summary(incident: &Incident) -> String {
             pool(scope),
             who("something")
         ),
+        Facts::Undersized { scope, capacity, headroom, peak } => format!(
+            "{} is too small for its workloads, and no leak is seen: their ordinary peaks have filled its {capacity} more than once. It has {headroom} of headroom now, and a peak can take {peak}.",
+            pool(scope)
+        ),
         Facts::Thrash { scope, stalled, paging_in, took, set_aside: purpose, spare } => {
             let who = purpose.map_or_else(|| who("something"), set_aside);
             let cause = took.map(|took| format!(" after {who} took {took}")).unwrap_or_default();
@@ -119,6 +123,9 @@ fn trend(incident: &Incident, trend: &Trend) -> String {
         };
         return format!("{growth}, but {limit} before {pool} runs short.");
     };
+    if time.as_secs() == 0 {
+        return format!("{growth}; {pool} has no room left.");
+    }
     let range =
         trend.best_case.map(|best| format!(" (up to {best} if its warm cache proves cold)"));
     // What is set aside stops at the size that was asked for, which the agent does not know.
@@ -137,11 +144,13 @@ fn trend(incident: &Incident, trend: &Trend) -> String {
         };
         format!(", or in {} if {case}", Roughly(other))
     });
-    format!(
-        "{growth}; {pool} has {left} in about {}{}.",
-        Roughly(time),
-        otherwise.unwrap_or_default()
-    )
+    let peak = trend.peak.map(|(peak, time)| {
+        let when =
+            if time.is_zero() { "now".to_owned() } else { format!("in about {}", Roughly(time)) };
+        format!(" An ordinary peak of {peak} would stall it {when}.")
+    });
+    let (otherwise, peak) = (otherwise.unwrap_or_default(), peak.unwrap_or_default());
+    format!("{growth}; {pool} has {left} in about {}{otherwise}.{peak}", Roughly(time))
 }
 
 /// For an incident that is only held. It has no figure from the time of the trouble.

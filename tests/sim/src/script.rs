@@ -24,6 +24,9 @@ pub struct Script {
     pub engine: Engine,
     /// Since the script began.
     pub second: u64,
+    /// The seconds from one sample to the next.
+    pub interval: u64,
+    added: u64,
 }
 
 impl Script {
@@ -35,7 +38,8 @@ impl Script {
             disks: vec![disk("sda"), disk("sdb")],
             ..Sample::default()
         };
-        let mut script = Self { sample, engine: Engine::default(), second: 0 };
+        let mut script =
+            Self { sample, engine: Engine::default(), second: 0, interval: 1, added: 0 };
         ["/"].iter().chain(paths).for_each(|path| script.add(path));
         script
     }
@@ -59,7 +63,8 @@ impl Script {
         } else {
             Uptime(0)
         };
-        let id = CgroupId(cgroups.iter().map(|cgroup| cgroup.info.id.0 + 1).max().unwrap_or(100));
+        self.added += 1;
+        let id = CgroupId(99 + self.added);
         cgroups.push(Cgroup {
             info: Arc::new(CgroupInfo {
                 id,
@@ -72,6 +77,19 @@ impl Script {
             detail: Some(Detail::default()),
             ..Cgroup::default()
         });
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        let id = self.cgroup(name).info.id;
+        self.sample.cgroups.retain(|cgroup| cgroup.info.id != id);
+    }
+
+    pub fn sets_node_condition(&self) -> bool {
+        self.engine
+            .tracker
+            .incidents
+            .iter()
+            .any(|it| it.sets_node_condition(self.engine.history.at))
     }
 
     /// By its last name.
@@ -98,18 +116,19 @@ impl Script {
         counters.add(Counter::RefaultedBytes, Bytes::mib(10).0);
     }
 
-    /// Lets `act` set each of so many seconds, which it is given from zero. Returns each second's
+    /// Lets `act` set each of so many seconds, which it is given from zero. Returns each sample's
     /// warnings.
     pub fn play(&mut self, seconds: u64, mut act: impl FnMut(u64, &mut Self)) -> Vec<Vec<Warning>> {
+        let interval = self.interval as usize;
         let play = |second| {
             self.sample.at = Uptime::from_secs(UPTIME_SECONDS + self.second);
             act(second, self);
             self.add_up();
             self.engine.step(&self.sample);
-            self.second += 1;
+            self.second += self.interval;
             self.engine.tracker.incidents.iter().map(Warning::of).collect()
         };
-        (0..seconds).map(play).collect()
+        (0..seconds).step_by(interval).map(play).collect()
     }
 
     /// As `play`, but returns the first warning above `info`.

@@ -54,10 +54,7 @@ fn assert_warned_in_time(run: &Run, culprit: Option<&str>, seed: u64) {
     let runway = onset - START as f64;
     let (warned, warning) = run.first(Severity::Warning).expect("a warning");
     let (paged, _) = run.first(Severity::Critical).expect("a page");
-    assert!(
-        onset - warned as f64 >= (0.4 * runway).min(3600.0),
-        "seed {seed}: warned at {warned} of {onset}"
-    );
+    assert!(onset - warned as f64 >= 0.4 * runway, "seed {seed}: warned at {warned} of {onset}");
     assert!(
         onset - paged as f64 >= (0.1 * runway).min(300.0),
         "seed {seed}: paged at {paged} of {onset}"
@@ -87,8 +84,6 @@ fn a_steady_leak_is_forecast_at_any_size_and_pace() {
         let (onset, half_way) = (run.onset.unwrap(), (START + run.onset.unwrap()) / 2);
         let (at, forecast) = *run.forecasts.iter().find(|(at, _)| *at >= half_way).unwrap();
         assert!(forecast.abs_diff(onset) * 4 <= onset - at, "seed {seed}: {forecast} for {onset}");
-        let (warned, _) = run.first(Severity::Warning).unwrap();
-        assert!(onset - warned < 8 * 3600, "seed {seed}: a distant stall is only info");
     }
 }
 

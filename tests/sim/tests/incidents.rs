@@ -129,3 +129,24 @@ fn a_harmless_step_that_has_ended_is_not_said_to_have_used_up_the_memory() {
     let [note] = &said[119][..] else { panic!("{:?}", said[119]) };
     assert!(note.has_stopped && note.summary.raw().starts_with("/web was growing"), "{note:?}");
 }
+
+#[test]
+fn a_limit_on_the_threads_of_several_workloads_is_a_pool() {
+    let mut node = Script::new(&["/slice", "/slice/kubelet", "/slice/spawner"]);
+    let alarm = node.first_alarm(100, |second, node| {
+        let count = |own, room| Some(TaskCount { own: Threads(own), room });
+        node.sample.tasks =
+            Some(Tasks { threads: Threads(300 + 10 * second), limit: Some(Threads(4_000_000)) });
+        node.cgroup("slice").tasks = count(0, Some(Threads(990 - 10 * second)));
+        node.cgroup("kubelet").tasks = count(10, None);
+        node.cgroup("spawner").tasks = count(10 * second, None);
+    });
+    let alarm = alarm.unwrap();
+    assert_eq!(
+        (alarm.kind.name(), alarm.culprit_label()),
+        ("pid_exhaustion", Some("/slice/spawner"))
+    );
+    assert!(
+        alarm.summary.raw().contains("shared limit on /slice") && alarm.seconds_to_stall > Some(40)
+    );
+}

@@ -44,13 +44,17 @@ fn a_limit_over_several_workloads_is_a_pool_and_one_over_a_single_workload_is_it
 
 #[test]
 fn a_daemon_that_thrashes_at_a_limit_is_critical_whoever_shares_it() {
-    for siblings in [&[][..], &["/slice/containerd"]] {
+    for (siblings, are_busy) in
+        [(&[][..], false), (&["/slice/containerd"], false), (&["/slice/containerd"], true)]
+    {
         let mut node = Script::new(&[&["/slice", "/slice/kubelet"], siblings].concat());
         node.cgroup("slice").limit = Some(Bytes::mib(200));
         node.own("kubelet").anon = Bytes::mib(200);
         let said = node.play(20, |_, node| {
             node.thrash("kubelet");
-            siblings.iter().for_each(|_| node.thrash("containerd"));
+            if are_busy {
+                node.thrash("containerd");
+            }
         });
         assert_eq!(said[19][0].severity, Severity::Critical, "{siblings:?}");
     }
@@ -306,4 +310,37 @@ fn once_the_kubelet_is_stalled_it_heads_the_victims_and_nobody_is_told_to_delete
         page.advice.raw().starts_with("kubelet is stalled")
             && !page.advice.raw().contains("Delete")
     );
+}
+
+#[test]
+fn a_full_slice_sets_the_node_condition_only_if_the_node_depends_on_it() {
+    let sets_it = |neighbour: &str| {
+        let mut node = Script::new(&["/slice", "/slice/leak", neighbour]);
+        node.cgroup("slice").limit = Some(Bytes::mib(1024));
+        let said = node.play(200, |second, node| node.own("leak").anon = Bytes::mib(5 * second));
+        assert_eq!(said[199][0].severity, Severity::Critical);
+        node.sets_node_condition()
+    };
+    assert!(sets_it("/slice/kubelet") && !sets_it("/slice/shell"));
+}
+
+#[test]
+fn growth_that_a_neighbour_makes_room_for_is_not_said_to_have_a_limit() {
+    let said = Script::new(&["/a", "/b"]).play(100, |second, node| {
+        (node.own("a").anon, node.own("b").anon) =
+            (Bytes::mib(20 * second), Bytes::mib(6000 - 17 * second));
+    });
+    let said = said.concat();
+    assert!(
+        !said.is_empty() && said.iter().all(|it| !it.summary.raw().contains("limit")),
+        "{said:?}"
+    );
+}
+
+#[test]
+fn a_daemon_among_the_contributors_is_left_out_of_the_advice() {
+    let alarm = Script::new(&["/a", "/b", "/etcd"]).first_alarm(300, |second, node| {
+        ["a", "b", "etcd"].into_iter().for_each(|it| node.own(it).anon = Bytes::mib(8 * second));
+    });
+    assert!(alarm.unwrap().advice.raw().contains("Leave out etcd"));
 }

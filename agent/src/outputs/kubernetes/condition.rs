@@ -11,7 +11,6 @@ use super::{
     pace::Pace,
 };
 use crate::{
-    detectors::Severity,
     runtime::remote::Health,
     snapshot::{Identity, Warning},
     sources::kubernetes::Api,
@@ -32,8 +31,7 @@ impl Condition {
         Self { written: None, pace: Pace::new(Instant::now()) }
     }
 
-    pub fn update(&mut self, api: &Api, warnings: &[Warning], health: &Health) {
-        let cause = cause(warnings);
+    pub fn update(&mut self, api: &Api, cause: Option<&Warning>, health: &Health) {
         let wanted = Some(cause.map(Warning::identity));
         if self.written != wanted
             && let Some(outcome) = self.pace.attempt(Instant::now(), || write(api, cause))
@@ -52,13 +50,6 @@ impl Condition {
     }
 }
 
-fn cause(warnings: &[Warning]) -> Option<&Warning> {
-    warnings.iter().find(|warning| {
-        warning.severity == Severity::Critical
-            && warning.kind.known().is_some_and(|kind| kind.row().sets_node_condition)
-    })
-}
-
 fn write(api: &Api, cause: Option<&Warning>) -> Result<()> {
     let condition = match cause {
         Some(warning) => json!({
@@ -74,21 +65,4 @@ fn write(api: &Api, cause: Option<&Warning>) -> Result<()> {
     let path = format!("/api/v1/nodes/{}/status", api.node);
     api.patch(&path, &json!({"status": {"conditions": [condition]}}))
         .context("cannot write the node condition")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::kinds::Kind;
-
-    #[test]
-    fn only_a_critical_that_a_drain_can_cure_sets_it() {
-        let warnings = [
-            Warning::example(Kind::TasksStuck, Severity::Critical, "/a"),
-            Warning::example(Kind::MemoryExhaustion, Severity::Warning, "/b"),
-            Warning::example(Kind::IoSaturation, Severity::Critical, "/c"),
-        ];
-        assert_eq!(cause(&warnings[..2]), None);
-        assert_eq!(cause(&warnings), Some(&warnings[2]));
-    }
 }

@@ -43,7 +43,8 @@ impl Reporter {
                 }
                 let snapshot = latest.borrow().clone();
                 if let Some(condition) = &mut condition {
-                    condition.update(&api, &snapshot.warnings, &health);
+                    let cause = snapshot.node_condition.map(|index| &snapshot.warnings[index]);
+                    condition.update(&api, cause, &health);
                 }
                 events.update(&snapshot.warnings, snapshot.node.wall);
                 events.write(&api, &health);

@@ -160,6 +160,15 @@ pub enum Quantity {
     Threads(Threads),
 }
 
+impl Quantity {
+    pub fn base_units(self) -> u64 {
+        match self {
+            Self::Bytes(amount) => amount.base_units(),
+            Self::Threads(amount) => amount.base_units(),
+        }
+    }
+}
+
 /// How fast an amount changes, in its base units a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct PerSecond<A>(pub f64, PhantomData<A>);

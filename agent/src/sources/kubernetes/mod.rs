@@ -1,9 +1,10 @@
-//! This node and its pods, from two watches on the API server. Detection never needs them.
+//! This node and its pods, from two watches on the API server. Detection works without them.
 //!
 //! The client is the one that pushes alerts. A program that only watches with the kube
 //! crate takes 6.6 MiB, and all code is locked in memory, with or without `--kubernetes`.
 
 mod api;
+mod containers;
 mod node;
 mod pod;
 mod pods;
@@ -20,6 +21,7 @@ use std::{
 
 use anyhow::Result;
 pub use api::{Api, LONGEST_PAUSE, Options, Refusal, first_pause};
+use containers::Containers;
 use node::NodeStore;
 use pods::{PodStore, Totals};
 use quantity::Quantity;
@@ -29,7 +31,7 @@ use watch::{Store, Watch, Watched};
 
 use crate::{
     runtime::{remote::Health, threads},
-    sample::{Allocations, Kubernetes, Pod, ResourceTotals, Sample, Source},
+    sample::{Allocations, Cgroup, Kubernetes, Pod, ResourceTotals, Sample, Source},
 };
 
 /// How long the node's requests and limits are still shown after a watch has begun to fail. It is
@@ -44,6 +46,7 @@ pub struct Watcher {
     node: Arc<Mutex<Watched<NodeStore>>>,
     pods: Arc<Mutex<Watched<PodStore>>>,
     last: Option<Kubernetes>,
+    containers: Containers,
     pub health: Health,
 }
 
@@ -65,8 +68,16 @@ impl Watcher {
             node: watch(api, &health, "nodes", "metadata.name")?,
             pods: watch(api, &health, "pods", "spec.nodeName")?,
             last: None,
+            containers: Containers::default(),
             health,
         })
+    }
+
+    /// Adds what the last `read` knew of the containers.
+    pub fn annotate(&mut self, cgroups: &mut [Cgroup]) {
+        if let Some(last) = &self.last {
+            self.containers.annotate(&last.pods, cgroups);
+        }
     }
 
     /// `sample` holds what the kernel says. If a watch has the lock, the last result is returned.
