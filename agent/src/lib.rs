@@ -5,6 +5,7 @@
 //!              `-> recording
 //! ```
 
+mod backtest;
 pub mod cli;
 pub mod detectors;
 pub mod engine;

@@ -9,7 +9,7 @@ use std::{
 use syn::visit::{self, Visit};
 
 /// Each may import only from itself and from those before it.
-const FLOW: [&str; 16] = [
+const FLOW: [&str; 17] = [
     "sample",
     "kinds",
     "runtime",
@@ -23,6 +23,7 @@ const FLOW: [&str; 16] = [
     "snapshot",
     "recording",
     "replay",
+    "backtest",
     "views",
     "outputs",
     "cli",

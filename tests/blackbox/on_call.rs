@@ -226,7 +226,7 @@ fn a_closed_pipe_is_no_error() {
 #[test]
 fn every_command_has_examples_and_every_flag_a_twin_and_a_completion() {
     let (_, script) = outcome(&mut foreshock(&["completions", "bash"]));
-    for command in ["run", "status", "top", "replay", "report", "doctor"] {
+    for command in ["run", "status", "top", "replay", "report", "backtest", "doctor"] {
         let (_, help) = outcome(&mut foreshock(&[command, "--help"]));
         assert!(help.contains("Examples:"), "{command}");
         let flags = help.lines().filter(|line| {

@@ -101,7 +101,7 @@ pub struct Connection {
     timeout: Duration,
 }
 
-fn timeout(text: &str) -> Result<Duration, String> {
+pub fn timeout(text: &str) -> Result<Duration, String> {
     let seconds = text.trim().parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
     let time = seconds.or_else(|| humantime::parse_duration(text.trim()).ok());
     time.filter(|time| !time.is_zero() && time.as_secs() <= 3600)

@@ -6,6 +6,7 @@ Examples:
   foreshock status node-3                 what is wrong, who does it, what to do
   foreshock top --url node-3              the same, live, with every workload
   foreshock report /var/lib/foreshock -o freeze.html
+  foreshock backtest prometheus:9090      what it would have said last month
   sudo foreshock doctor                   what this node can show
 
 Every flag has an environment twin, such as FORESHOCK_URL. NO_COLOR turns colours off.";
@@ -42,6 +43,16 @@ pub const REPORT: &str = "\
 Examples:
   foreshock report /var/lib/foreshock -o freeze.html
   foreshock report node-3:9747 --from '2026-03-01 03:00' > freeze.html";
+
+pub const BACKTEST: &str = "\
+A CSV has the columns time, workload and memory_bytes, and may have node and limit_bytes. Grafana's
+export, with a column for each workload, works too. A finished backtest exits with 0.
+
+Examples:
+  foreshock backtest http://prometheus:9090
+  foreshock backtest http://prometheus:9090 --from 7d --node node-3 -o node-3.html
+  foreshock backtest https://mimir/prometheus --token-file token --header 'X-Scope-OrgID: prod'
+  foreshock backtest usage.csv --memory 64GiB --json";
 
 pub const DOCTOR: &str = "\
 Examples:

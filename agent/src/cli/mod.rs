@@ -1,10 +1,12 @@
 //! The command line.
 
+mod backtest;
 mod client;
 mod diagnosis;
 mod doctor;
 mod examples;
 mod input;
+mod prometheus;
 mod replay;
 mod report;
 mod review;
@@ -42,6 +44,9 @@ enum Command {
     /// Turn a recording into one self-contained HTML page
     #[command(after_help = examples::REPORT)]
     Report(report::Options),
+    /// Say what the agent would have said of the memory use in Prometheus or in a CSV file
+    #[command(after_help = examples::BACKTEST)]
+    Backtest(Box<backtest::Options>),
     /// Check what this kernel and these privileges can show, and how to get the rest
     #[command(after_help = examples::DOCTOR)]
     Doctor(doctor::Options),
@@ -91,6 +96,7 @@ pub fn main() -> ExitCode {
         Command::Top(options) => top::run(&options),
         Command::Replay(options) => replay::run(&options),
         Command::Report(options) => report::run(options),
+        Command::Backtest(options) => backtest::run(&options),
         Command::Doctor(options) => doctor::run(&options),
         Command::Completions { shell } => completions(shell),
     };

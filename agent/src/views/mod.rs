@@ -1,6 +1,7 @@
 //! What people look at: one screen of text, `top`, and the page. Each shows a
 //! [`Status`](crate::snapshot::Status), which is what `/status` says.
 
+pub(crate) mod backtest;
 mod facts;
 mod names;
 pub mod page;

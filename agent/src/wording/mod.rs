@@ -2,6 +2,7 @@
 //! time that it is shown, so none can go stale.
 
 mod advice;
+pub mod backtest;
 mod commands;
 mod headline;
 pub mod kubernetes;

@@ -24,7 +24,7 @@ use tokio::sync::watch;
 use ureq::{
     Agent, Body,
     config::Config,
-    http::{Method, Request, Response, Uri, header},
+    http::{HeaderMap, Method, Request, Response, Uri, header},
     unversioned::{
         resolver::{ResolvedSocketAddrs, Resolver},
         transport::{DefaultConnector, NextTimeout},
@@ -53,6 +53,10 @@ const REFRESH_WITHOUT_DNS: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Remote {
     pub url: Url,
+    /// They go with every request.
+    pub headers: HeaderMap,
+    /// How long the server may take before it begins to answer.
+    pub head_timeout: Duration,
     route: watch::Receiver<Route>,
     first_lookup: Arc<OnceLock<()>>,
     refresh_now: mpsc::SyncSender<()>,
@@ -80,7 +84,14 @@ impl Remote {
         let credentials = files.load(&url)?;
         let (publish, route) = watch::channel(Route { addresses: Ok(Vec::new()), credentials });
         let (refresh_now, asked) = mpsc::sync_channel(1);
-        let remote = Self { url: url.clone(), route, first_lookup: Arc::default(), refresh_now };
+        let remote = Self {
+            url: url.clone(),
+            headers: HeaderMap::new(),
+            head_timeout: HEAD_TIMEOUT,
+            route,
+            first_lookup: Arc::default(),
+            refresh_now,
+        };
         let first_lookup = remote.first_lookup.clone();
         threads::spawn("lookup", move || {
             loop {
@@ -123,13 +134,16 @@ impl Remote {
             .max_response_header_size(BUFFER_BYTES)
             .output_buffer_size(BUFFER_BYTES)
             .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_recv_response(Some(HEAD_TIMEOUT))
-            .timeout_per_read(Some(LONGEST_SILENCE))
+            .timeout_recv_response(Some(self.head_timeout))
+            .timeout_per_read(Some(LONGEST_SILENCE.max(self.head_timeout)))
             .timeout_global(Some(call.timeout))
             .tls_config(credentials.tls())
             .build();
         let agent = Agent::with_parts(config, DefaultConnector::new(), Known(addresses.to_vec()));
         let mut request = Request::builder().method(call.method).uri(self.url.join(call.path));
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
         if let Some(token) = &credentials.token {
             request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
         }

@@ -29,17 +29,24 @@ pub struct Figure {
     pub drawings: Option<[String; 2]>,
 }
 
+pub fn figure(
+    title: &'static str,
+    explanation: &'static str,
+    unit: Unit,
+    axis: &Axis,
+    mut lines: Vec<Line>,
+) -> Figure {
+    lines.retain(|line| !line.runs.is_empty());
+    let drawings = (!lines.is_empty()).then(|| svg::draw(axis, unit, &lines));
+    Figure { title, explanation, lines, shades: axis.shades(), drawings }
+}
+
 pub fn figures(view: &IncidentView) -> Vec<Figure> {
     let points = within(view, view.span());
     let forecast = |kind| forecast(view, points, kind);
     let (memory, pids) = (forecast(Kind::MemoryExhaustion), forecast(Kind::PidExhaustion));
     let stalls_at = memory.iter().chain(&pids).map(|(_, until)| *until).max();
     let axis = Axis::new(points, stalls_at, view.harm().map(|mark| mark.at));
-    let figure = |title, explanation, unit, axis: &Axis, mut lines: Vec<Line>| {
-        lines.retain(|line| !line.runs.is_empty());
-        let drawings = (!lines.is_empty()).then(|| svg::draw(axis, unit, &lines));
-        Figure { title, explanation, lines, shades: axis.shades(), drawings }
-    };
     let projection = |forecast: Option<(&Point, Duration)>,
                       value: &dyn Fn(&Point) -> Option<f64>| {
         let (from, until) = forecast?;
@@ -65,13 +72,16 @@ pub fn figures(view: &IncidentView) -> Vec<Figure> {
         let explanation = "Each thread takes one. Near zero, nothing can start.";
         figures.insert(0, figure("Process IDs", explanation, Unit::Count, &axis, lines));
     }
+    let is_culprit = |workload: &Workload| {
+        warnings(view).any(|it| it.is_alarm() && it.culprit.as_deref() == Some(workload))
+    };
     let explanation = "What the largest and the fastest-changing hold, without their cache.";
     figures.push(figure(
         "Memory by workload",
         explanation,
         Unit::Bytes,
         &axis,
-        workloads(view, points),
+        workloads(points, is_culprit),
     ));
     let explanation = "How many threads were stalled, on average. The causes overlap.";
     let stalls = figure("Stall time by cause", explanation, Unit::Count, &axis, stalls(points));
@@ -131,7 +141,7 @@ fn forecast<'a>(
 }
 
 /// A line breaks where the value is unknown, and at a gap.
-fn line(
+pub fn line(
     name: &str,
     colour: Colour,
     points: &[Arc<Point>],
@@ -152,15 +162,12 @@ fn line(
     Line { name: printable(name), colour, is_dashed: false, runs }
 }
 
-fn workloads(view: &IncidentView, points: &[Arc<Point>]) -> Vec<Line> {
+pub fn workloads(points: &[Arc<Point>], is_culprit: impl Fn(&Workload) -> bool) -> Vec<Line> {
     let mut extremes = BTreeMap::<&str, (&Workload, Bytes, Bytes)>::new();
     for (workload, held) in points.iter().flat_map(|point| &point.held) {
         let (_, low, high) = extremes.entry(&workload.cgroup).or_insert((workload, *held, *held));
         (*low, *high) = (*held.min(low), *held.max(high));
     }
-    let is_culprit = |workload: &Workload| {
-        warnings(view).any(|it| it.is_alarm() && it.culprit.as_deref() == Some(workload))
-    };
     let mut ranked: Vec<_> =
         extremes.into_values().filter(|(.., high)| *high > Bytes::ZERO).collect();
     ranked.sort_by_key(|&(workload, low, high)| Reverse((is_culprit(workload), high - low)));

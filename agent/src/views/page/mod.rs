@@ -1,5 +1,6 @@
 //! The page of `/` and of `foreshock report`. It is one file, and has no script.
 
+pub(crate) mod backtest;
 mod charts;
 mod incident;
 mod svg;
