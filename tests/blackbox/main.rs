@@ -3,6 +3,7 @@
 mod agent;
 mod alertmanager;
 mod architecture;
+mod backtest;
 mod browser;
 mod cli;
 mod command;

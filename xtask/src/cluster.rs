@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use foreshock_cluster::drills::{
-    install, kubernetes,
+    backtest, install, kubernetes,
     paging::{self, Senders, Stage},
 };
 use foreshock_lab::tools::{self, Arch};
@@ -35,10 +35,15 @@ enum Drill {
     Install,
     /// The ledger, a cordon and a storm of rejected pods
     Kubernetes,
+    /// A leak with no agent on the node, and then a backtest of what Prometheus scraped
+    Backtest,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let binary = std::path::absolute(options.agent.clone().map_or_else(tools::build_agent, Ok)?)?;
+    if let Drill::Backtest = options.drill {
+        return backtest::run(&binary);
+    }
     let unpacked = dist::unpack(&dist::package(&binary, Arch::Amd64)?)?;
     let agent = unpacked.path().join("foreshock");
     let stage = |senders| Stage::set_up(&agent, senders, &[]);
@@ -50,6 +55,7 @@ pub fn run(options: &Options) -> Result<()> {
         Drill::Push => leak(Senders::Push),
         Drill::Silent => paging::run_silent(stage(Senders::Both)?),
         Drill::Install => install::run(&agent),
+        Drill::Backtest => unreachable!("it installs nothing, and has returned"),
         Drill::Kubernetes => kubernetes::run(&with_api()?),
     }
 }

@@ -40,5 +40,10 @@ for image in /images/*; do ctr --namespace k8s.io images import "$image"; done
 rm -r /images
 service kubelet kubelet --config /etc/kubelet.yaml --kubeconfig /etc/kubeconfig \
     --node-ip 10.0.2.15 2>/var/log/kubelet.log &
+if [ -e /usr/bin/prometheus-node-exporter ]; then
+    service exporter prometheus-node-exporter --collector.disable-defaults --collector.meminfo \
+        --collector.vmstat --collector.pressure --collector.stat --collector.uname \
+        2>/var/log/exporter.log &
+fi
 if [ -e /plan.json ]; then service lab /bin/guest actor 0 & fi
 wait

@@ -45,6 +45,8 @@ pub struct Options {
     pub host_ports: Vec<u16>,
     /// The lab's workloads, for `/bin/guest actor INDEX`.
     pub plan: Option<Plan>,
+    /// The kubelet serves cAdvisor's series, and node_exporter runs. Both cost the guest memory.
+    pub has_exporters: bool,
 }
 
 /// Dropping it kills QEMU, as a hard reset would.
@@ -53,6 +55,8 @@ pub struct Node {
     /// Port 9747 of the pod 10.0.2.N is this port of 127.0.2.N.
     pub pod_port: u16,
     pub shell_port: u16,
+    /// With [`Options::has_exporters`]: the kubelet's read-only port, and node_exporter's.
+    pub exporter_ports: [u16; 2],
     _image: Image,
 }
 
@@ -64,12 +68,14 @@ impl Node {
         let image =
             Image::assemble(machine::REFERENCE, &modules, "/bin/busybox sh /init.sh", fill)?;
 
-        let [pod_port, shell_port] = free_ports()?;
+        let [pod_port, shell_port, kubelet_port, exporter_port] = free_ports()?;
         let busybox = machine::REFERENCE.busybox()?;
         let out = |from: String, port: u16| {
             format!(",guestfwd=tcp:{from}-cmd:{} nc 127.0.0.1 {port}", busybox.display())
         };
         let mut forwards = format!(",hostfwd=tcp:127.0.0.1:{shell_port}-:23");
+        forwards += &format!(",hostfwd=tcp:127.0.0.1:{kubelet_port}-:10255");
+        forwards += &format!(",hostfwd=tcp:127.0.0.1:{exporter_port}-:9100");
         forwards += &out(format!("{SERVICE_ADDRESS}:443"), plane.port);
         forwards.extend(
             options.host_ports.iter().map(|&port| out(format!("{HOST_ADDRESS}:{port}"), port)),
@@ -81,7 +87,8 @@ impl Node {
         let guest = image.boot_with(name, MEMORY_MIB, &forwards)?;
         let is_ready = ["wait", "--for=condition=Ready", "--timeout=20s", "node", NAME];
         wait_for("the node", || plane.kubectl(&is_ready))?;
-        Ok(Self { guest, pod_port, shell_port, _image: image })
+        let exporter_ports = [kubelet_port, exporter_port];
+        Ok(Self { guest, pod_port, shell_port, exporter_ports, _image: image })
     }
 
     /// Runs a script in the guest as root, and returns what it printed.
@@ -143,6 +150,16 @@ fn root_files(shell: &Shell, plane: &ControlPlane, options: &Options) -> Result<
         "install --target-directory etc {own}/containerd.toml {own}/kubelet.yaml {ca_file}"
     )
     .read()?;
+    if options.has_exporters {
+        let exporter = "usr/bin/prometheus-node-exporter";
+        machine::copy_program(
+            shell,
+            &programs::debian("prometheus-node-exporter", exporter)?,
+            exporter,
+        )?;
+        let config = shell.read_file("etc/kubelet.yaml")? + "readOnlyPort: 10255\n";
+        shell.write_file("etc/kubelet.yaml", config)?;
+    }
     let (url, ca_file) = (format!("https://{SERVICE_ADDRESS}"), Path::new("/etc/apiserver.crt"));
     shell.write_file(
         "etc/kubeconfig",

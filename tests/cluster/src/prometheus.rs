@@ -41,7 +41,11 @@ impl Prometheus {
             "rule_files": ["rules.yml"],
             "scrape_configs": [job],
         });
+        Self::with_config(&config, &rules)
+    }
 
+    /// `rules` is written to `rules.yml`.
+    pub fn with_config(config: &Value, rules: &Value) -> Result<Self> {
         let (shell, folder) = (tools::shell()?, tempfile::tempdir()?);
         shell.change_dir(folder.path());
         shell.write_file("prometheus.yml", config.to_string())?;

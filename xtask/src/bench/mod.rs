@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: what the agent costs on this machine's kernel, beside its peers.
 
+mod backtest;
 mod churn;
 mod interfaces;
 mod loads;
@@ -7,6 +8,7 @@ mod node;
 mod probes;
 mod servers;
 mod steady;
+mod traces;
 mod views;
 
 use std::{
@@ -20,7 +22,9 @@ pub use loads::Load;
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(default_values = ["steady", "interfaces", "probes", "churn", "report", "thrash"])]
+    #[command(subcommand)]
+    traces: Option<Traces>,
+    #[arg(default_values = ["steady", "interfaces", "probes", "churn", "report", "thrash", "backtest"])]
     parts: Vec<Part>,
     /// The sizes of node, for `steady` and `interfaces`
     #[arg(long, default_value = "10,250,2500", value_delimiter = ',')]
@@ -29,10 +33,19 @@ pub struct Options {
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..))]
     scrapes: u32,
     /// The binary to measure, in place of a fresh release build
-    #[arg(long)]
+    #[arg(long, global = true)]
     agent: Option<PathBuf>,
     #[arg(long, hide = true)]
     isolated: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Traces {
+    /// How well the forecast does on real memory use
+    Traces {
+        /// Each *.csv.xz in it is a node, with the columns time,workload,memory_bytes
+        folder: PathBuf,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -49,21 +62,31 @@ enum Part {
     Report,
     /// How fast `status` and the page answer from a thrashing guest
     Thrash,
+    /// The speed and the memory of `backtest`, against the period and the fleet
+    Backtest,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let agent =
         options.agent.clone().map_or_else(tools::build_agent, |it| Ok(it.canonicalize()?))?;
+    if let Some(Traces::Traces { folder }) = &options.traces {
+        return traces::run(&agent, folder);
+    }
     if !options.isolated {
         // These build and fetch, and need no root.
         for part in &options.parts {
             match part {
                 Part::Report => views::report(&agent)?,
                 Part::Thrash => views::thrash(&agent)?,
+                Part::Backtest => backtest::run(&agent)?,
                 _ => {}
             }
         }
-        if options.parts.iter().all(|part| matches!(part, Part::Report | Part::Thrash)) {
+        if options
+            .parts
+            .iter()
+            .all(|part| matches!(part, Part::Report | Part::Thrash | Part::Backtest))
+        {
             return Ok(());
         }
         // The peers look for cloud services, so they get a network of loopback alone.
@@ -84,7 +107,7 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Interfaces => interfaces::run(&agent, &options.pods),
         Part::Probes => probes::run(&agent),
         Part::Churn => churn::run(&agent),
-        Part::Report | Part::Thrash => Ok(()),
+        Part::Report | Part::Thrash | Part::Backtest => Ok(()),
     })
 }
 

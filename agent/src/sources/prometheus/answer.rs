@@ -109,14 +109,22 @@ pub fn refusal(status: StatusCode, body: impl Read) -> anyhow::Error {
     let stated =
         serde_json::from_slice(&bytes).ok().and_then(|it: Answer<serde_json::Value>| it.error);
     let text = String::from_utf8_lossy(&bytes);
-    let plain = Some(text.trim()).filter(|text| !text.starts_with('<')).unwrap_or_default();
+    // A proxy may echo the request's headers beneath the first line.
+    let plain = text.trim().lines().next().filter(|line| !line.starts_with(['<', '{']));
+    let plain = plain.unwrap_or_default();
     let reason = short(stated.as_deref().unwrap_or(plain));
     let advice = match status.as_u16() {
         400 | 413 | 422 | 503 if TOO_LARGE.iter().any(|words| reason.contains(words)) => {
             return TooLarge(reason).into();
         }
         300..400 => "; a redirect is not followed, so give the URL that it leads to",
-        401 | 403 => "; give --token-file, a --header, or a user and password in the URL",
+        401 if reason == "no org id" => "; give the tenant with --header 'X-Scope-OrgID: NAME'",
+        // The reason may quote the token that it refuses.
+        401 | 403 => {
+            return anyhow!(
+                "it answers {status}; check --token-file, --header, or the user and password in the URL"
+            );
+        }
         404 => "; the URL may lack a prefix, such as /prometheus",
         _ => "",
     };

@@ -78,6 +78,7 @@ impl Stage {
             agent: Some(agent.to_owned()),
             host_ports: vec![alertmanager.port],
             plan: Some(workloads::plan()),
+            has_exporters: false,
         };
         let node = Node::join(&plane, "cluster", &options)?;
         let config = prometheus::Config {
