@@ -14,3 +14,6 @@ mod steps;
 pub use entry::{Millis, Past};
 pub use machine::Health;
 pub use steps::{Step, play};
+
+#[cfg(test)]
+mod tests;
