@@ -10,11 +10,14 @@ mod finding;
 mod limit;
 mod stuck;
 mod thrash;
+mod threat;
+mod trend;
 mod undersized;
 mod victims;
 
 pub use all::detect;
 pub use blame::{Blame, LISTED, Share, Suspect};
-pub use exhaustion::{STALL_IS_NEAR, WIDE_RANGE};
 pub use finding::{DiskCause, Facts, Finding, Growth, Hold, Severity, Trend, WaitCause};
+pub use threat::STALL_IS_NEAR;
+pub use trend::WIDE_RANGE;
 pub use victims::{Harm, Victim};

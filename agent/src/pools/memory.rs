@@ -44,6 +44,9 @@ const THROTTLED_PER_THREAD: Bytes = Bytes::kib(128 * 600);
 /// since kswapd keeps it about there. A guess.
 const NEAR_RESERVE: f64 = 2.0;
 
+/// A guess at the share of a pool that takes the kernel more than a moment to free.
+const NOTABLE_RELEASE: f64 = 0.05;
+
 /// The memory of a pool that is not held, by how it can be had.
 struct Unheld {
     free: Bytes,
@@ -146,6 +149,9 @@ fn pool<'a>(
 fn consumers<'a>(pool: &Pool<'a, Bytes>) -> Vec<Consumer<'a, Bytes>> {
     let history = pool.history;
     let (now, settled) = (history.at, LazyCell::new(|| settled_by_lineage(history)));
+    // What a workload has just given up is nobody's until the kernel has freed it, and so looks
+    // like the root's growth.
+    let is_freeing = history.just_released() > pool.capacity * NOTABLE_RELEASE;
     let workloads = pool.members().filter_map(|(index, cgroup)| {
         let age = now.since(cgroup.last.info.born);
         let is_new = age <= LONGEST_JOB && !cgroup.is_root();
@@ -153,7 +159,7 @@ fn consumers<'a>(pool: &Pool<'a, Bytes>) -> Vec<Consumer<'a, Bytes>> {
         Some(Consumer {
             expected: (is_new && cgroup.start_up.is_none()).then(expected).flatten(),
             job_size: is_new.then(|| history.ended.job_size(age, now, pool.capacity)).flatten(),
-            is_established: cgroup.is_established,
+            is_established: cgroup.is_established && !(cgroup.is_root() && is_freeing),
             start_up: cgroup.start_up.map(|start_up| (start_up.ended, start_up.took)),
             limit: pool.tightest_limit(index, |on| limit(history, index, on)),
             overflow_allowed: swap::allowance(history, index),

@@ -81,7 +81,10 @@ impl<A: Amount> Peaks<A> {
         let half_day = |it: &Profile| (DAY / 2).div_duration_f64(it.tier.step()).ceil() as usize;
         let daily = profiles.iter().map(|it| rise(it, half_day(it).min(STEPS / 4), &[]));
         let daily = daily.fold(0.0, f64::max);
-        let as_yesterday = hourly.map_or(0.0, Profile::rise_at_this_time_yesterday).min(daily);
+        // Yesterday's rise counts only as part of a peak, and not if a workload came to stay. The
+        // steps fall differently on each day, so the two agree only roughly.
+        let as_yesterday =
+            hourly.map_or(0.0, Profile::rise_at_this_time_yesterday).min(daily / ALIKE);
         let soon = sudden.fold(as_yesterday, f64::max);
         let [as_yesterday, soon, daily] =
             [as_yesterday, soon, daily.max(soon)].map(|it| A::new(it as u64));

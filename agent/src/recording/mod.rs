@@ -9,6 +9,7 @@ mod changes;
 mod checkpoint;
 mod encoder;
 mod frame;
+mod history;
 mod queue;
 mod reader;
 mod recorder;

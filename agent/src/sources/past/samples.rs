@@ -22,7 +22,7 @@ const RESTARTED: f64 = 0.5;
 pub struct Series {
     pub subject: Arc<Subject>,
     pub last_row: Millis,
-    /// The time between its last two rows, unless all samples were missing then.
+    /// The usual time between two of its rows.
     pub pace: Option<Duration>,
     /// It is known to run at least until then.
     runs_until: Millis,
@@ -84,7 +84,9 @@ impl Samples {
             };
             let series = &mut self.series[place];
             let gap = *gaps.push_mut(row.time.since(series.last_row));
-            series.pace = if is_after_gap { series.pace } else { Some(gap) };
+            // One missed scrape hardly moves it.
+            let pace = series.pace.map_or(gap, |pace| gap.min(pace.mul_f64(1.25)));
+            series.pace = if is_after_gap { series.pace } else { Some(pace) };
             self.update(place, row, now);
         }
         // A file and a server list the same workloads in different orders.

@@ -109,9 +109,9 @@ pub fn refusal(status: StatusCode, body: impl Read) -> anyhow::Error {
     let stated =
         serde_json::from_slice(&bytes).ok().and_then(|it: Answer<serde_json::Value>| it.error);
     let text = String::from_utf8_lossy(&bytes);
-    // A proxy may echo the request's headers beneath the first line.
+    // A proxy may echo the request, whose path and headers can hold a secret.
     let plain = text.trim().lines().next().filter(|line| !line.starts_with(['<', '{']));
-    let plain = plain.unwrap_or_default();
+    let plain = plain.filter(|line| !line.contains("/api/v1/")).unwrap_or_default();
     let reason = short(stated.as_deref().unwrap_or(plain));
     let advice = match status.as_u16() {
         400 | 413 | 422 | 503 if TOO_LARGE.iter().any(|words| reason.contains(words)) => {

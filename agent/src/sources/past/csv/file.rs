@@ -2,11 +2,13 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write},
+    io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom},
     path::Path,
 };
 
 use anyhow::{Context, Result, bail};
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytes;
 
 /// The first bytes of files that people take for CSV, and what to do with each.
 const OTHER_FORMATS: [(&[u8], &str); 5] = [
@@ -20,7 +22,7 @@ const OTHER_FORMATS: [(&[u8], &str); 5] = [
 pub struct TextFile(File);
 
 impl TextFile {
-    /// `-` is standard input. A pipe, and a file in UTF-16, is copied to a temporary file.
+    /// `-` is standard input. A pipe, and a file with a byte order mark, is copied to a temporary file.
     pub fn open(path: &Path) -> Result<Self> {
         let mut file =
             File::open(path).map(Some).or_else(|error| match path == Path::new("-") {
@@ -37,34 +39,17 @@ impl TextFile {
         if let Some((_, advice)) = OTHER_FORMATS.iter().find(|(mark, _)| start.starts_with(mark)) {
             bail!("{advice}");
         }
-        match start[..] {
-            [0xff, 0xfe, ..] | [1..=255, 0, ..] => text.decode(u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=255, ..] => text.decode(u16::from_be_bytes),
-            _ => Ok(text),
+        if Encoding::for_bom(&start).is_none() {
+            return Ok(text);
         }
+        let mut decoded = DecodeReaderBytes::new(text.from(0)?);
+        Self::temporary(|copy| Ok(io::copy(&mut decoded, copy).map(drop)?))
     }
 
     fn temporary(fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<Self> {
         let mut copy = BufWriter::new(temporary_file()?);
         fill(&mut copy)?;
         Ok(Self(copy.into_inner()?))
-    }
-
-    fn decode(&self, unit: fn([u8; 2]) -> u16) -> Result<Self> {
-        let (mut input, mut pair, mut problem) = (self.from(0)?, [0; 2], None);
-        let units = std::iter::from_fn(|| {
-            problem = input.read_exact(&mut pair).err();
-            problem.is_none().then(|| unit(pair))
-        });
-        let text = Self::temporary(|copy| {
-            char::decode_utf16(units).try_for_each(|letter| {
-                Ok(write!(copy, "{}", letter.context("its UTF-16 is damaged")?)?)
-            })
-        })?;
-        match problem {
-            Some(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error.into()),
-            _ => Ok(text),
-        }
     }
 
     /// Only the latest reader may be used, since they share the file's position.
