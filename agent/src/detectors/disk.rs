@@ -1,5 +1,5 @@
 //! A slow disk is delaying the node's daemons, or many bystanders. By its cause this is
-//! `limit_thrash`, `writeback_backlog` or `io_saturation`.
+//! `memory_thrash`, `limit_thrash`, `writeback_backlog` or `io_saturation`.
 //!
 //! The thresholds were set on the lab's `iops-cap`, `writeback` and `limit-thrash`, against its
 //! quiet `deep-queue`, `backup` and `io-on-own-disk`, unless they say that they are a guess.
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     history::{CgroupHistory, DiskUse, History, Horizon, Rate},
     kinds::Kind,
-    pools::Pools,
+    pools::{Pools, recent_growth},
     sample::{Counter, units::Bytes},
 };
 
@@ -55,7 +55,7 @@ pub fn detect(pools: &Pools, found: &[Finding]) -> Vec<Finding> {
     let history = pools.history;
     let slow = history.disks.iter().filter(|disk| is_busy(disk.busy) && disk.latency() >= SLOW);
     let mut findings: Vec<_> =
-        slow.filter_map(|disk| examine(history, DiskUse::new(history, disk))).collect();
+        slow.filter_map(|disk| examine(pools, DiskUse::new(history, disk))).collect();
     if !findings.is_empty() && thrash::explains_stalls(pools, found) {
         findings.clear();
     }
@@ -66,8 +66,10 @@ fn is_busy(share: Rate) -> bool {
     share.over(Horizon::Now) >= BUSY_NOW && share.over(Horizon::Lasting) >= BUSY_LASTING
 }
 
-fn examine(history: &History, usage: DiskUse) -> Option<Finding> {
-    let (cause, blame) = backlog(history, usage).unwrap_or_else(|| queue(history, usage));
+fn examine(pools: &Pools, usage: DiskUse) -> Option<Finding> {
+    let history = pools.history;
+    let cause = swapping(pools, usage).or_else(|| backlog(history, usage));
+    let (cause, blame) = cause.unwrap_or_else(|| queue(history, usage));
     // Whoever fills the queue also waits in it, as the runtime does when it unpacks an image.
     // Writeback often has no known owner, and then a writer shows only by its dirty pages.
     let is_cause = |cgroup: &CgroupHistory| {
@@ -86,6 +88,7 @@ fn examine(history: &History, usage: DiskUse) -> Option<Finding> {
         _ => Severity::Warning,
     };
     let kind = match cause {
+        DiskCause::Swapping => Kind::MemoryThrash,
         DiskCause::Backlog { .. } => Kind::WritebackBacklog,
         DiskCause::LimitThrash(_) => Kind::LimitThrash,
         DiskCause::Requests | DiskCause::Device => Kind::IoSaturation,
@@ -93,6 +96,18 @@ fn examine(history: &History, usage: DiskUse) -> Option<Finding> {
     let disk = usage.disk.last.name.clone();
     let facts = Facts::SlowDisk { disk, latency, delayed: victims.len(), cause };
     Some(Finding::new(kind, severity, blame, victims, facts))
+}
+
+/// `None` unless the disk's load is writes, and at least half of those are to swap. The cause is
+/// then whoever took the memory.
+fn swapping(pools: &Pools, usage: DiskUse) -> Option<(DiskCause, Blame)> {
+    let (history, disk) = (pools.history, usage.disk);
+    let is_swapping = disk.is_mostly_writes()
+        && history.swaps.iter().any(|area| area.disks.contains(&disk.last.name))
+        && history.swapping_out.over(Horizon::Lasting) * 2.0
+            > disk.writes.bytes.over(Horizon::Lasting);
+    let growth = recent_growth(pools.memory.first().filter(|_| is_swapping)?);
+    Some((DiskCause::Swapping, Blame::of_growth(history, &growth)))
 }
 
 /// `None` unless it is dirty pages that fill the queue.

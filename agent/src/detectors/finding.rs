@@ -132,6 +132,8 @@ pub struct Growth {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DiskCause {
+    /// The node is short of memory, and its writes to swap fill the queue.
+    Swapping,
     /// Dirty pages fill the queue, and need `drain` to be written.
     Backlog { dirty: Bytes, drain: Duration },
     /// These thrash at their own memory limits.

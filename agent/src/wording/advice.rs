@@ -46,7 +46,7 @@ fn next_step(incident: &Incident, finding: &Finding) -> String {
         (Facts::Thrash { spare: Some(_), .. }, _) if incident.culprit.is_none() => {
             "Reclaim is evicting memory that is in use, and leaves the rest. Give any workload that streams files a memory limit, then check vm.swappiness, and what memory.min and memory.low protect.".to_owned()
         }
-        (Facts::Trend(_) | Facts::Exhausted { .. } | Facts::Thrash { .. }, _) => to_free(incident, finding),
+        (Facts::Trend(_) | Facts::Exhausted { .. } | Facts::Thrash { .. } | Facts::SlowDisk { cause: DiskCause::Swapping, .. }, _) => to_free(incident, finding),
         (Facts::LimitThrash { .. }, _) => raise_limits(&who, 1),
         (Facts::SlowDisk { cause: DiskCause::LimitThrash(thrashers), .. }, _) => {
             raise_limits(&super::phrases::listed(thrashers), thrashers.len())

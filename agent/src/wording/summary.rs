@@ -54,8 +54,11 @@ pub fn summary(incident: &Incident) -> String {
             let latency = latency.as_millis();
             let effect =
                 format!("disk {disk} takes {latency} ms a request, and {waiting} waiting for it");
+            let grower =
+                subject(incident).map(|who| format!(" after {who} grew")).unwrap_or_default();
             let who = who("IO that no workload owns");
             match cause {
+                DiskCause::Swapping => format!("memory is being swapped out{grower}; {effect}."),
                 DiskCause::Backlog { dirty, drain } => format!(
                     "{who} writes faster than the disk: {dirty} is waiting and needs {} to drain; {effect}.",
                     Roughly(*drain)
