@@ -2,11 +2,11 @@
 //! depends on nothing but the samples.
 
 use crate::{
-    detectors,
+    detectors::{self, Severity},
     history::History,
     incidents::{Event, Tracker},
-    pools::{Levels, Pools},
-    sample::Sample,
+    pools::{LONG_WINDOW_PERIOD, Levels, Pools},
+    sample::{Sample, units::Uptime},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,8 +20,11 @@ pub struct Engine {
 impl Engine {
     /// Returns how the incidents changed.
     pub fn step(&mut self, sample: &Sample) -> Vec<Event> {
+        let period = |at: Uptime| at.as_secs() / LONG_WINDOW_PERIOD.as_secs();
+        let looks_far = period(sample.at) != period(self.history.at)
+            || self.tracker.incidents.iter().any(|incident| incident.severity > Severity::Info);
         self.history.record(sample);
-        let pools = Pools::of(&self.history);
+        let pools = Pools::of(&self.history, looks_far);
         self.levels = pools.levels();
         self.tracker.update(detectors::detect(&pools), &pools, sample)
     }

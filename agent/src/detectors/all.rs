@@ -7,9 +7,9 @@ use crate::pools::Pools;
 type Detector = fn(&Pools, &[Finding]) -> Vec<Finding>;
 
 const DETECTORS: &[Detector] = &[
-    |pools, _| exhaustion::forecast(&pools.memory),
+    |pools, _| exhaustion::forecast(&pools.memory, pools.longest_window),
     |pools, found| undersized::detect(&pools.memory, found),
-    |pools, _| exhaustion::forecast(&pools.pids),
+    |pools, _| exhaustion::forecast(&pools.pids, pools.longest_window),
     |pools, _| exhaustion::exhausted(&pools.pids),
     thrash::detect,
     disk::detect,

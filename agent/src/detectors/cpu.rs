@@ -93,7 +93,7 @@ mod tests {
                 ..Sample::default()
             });
         }
-        examine(&Pools::of(&history), &[])
+        examine(&Pools::of(&history, false), &[])
     }
 
     #[test]

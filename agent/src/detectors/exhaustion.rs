@@ -1,6 +1,8 @@
 //! A pool is running out, whatever it holds. Stall signals read zero until then, so this is a
 //! forecast. Of those over all windows of time, it chooses the one to report.
 
+use std::time::Duration;
+
 use super::{
     blame::Blame,
     finding::{Facts, Finding, Severity},
@@ -24,8 +26,9 @@ const SLOW_GROWTH: f64 = 0.1;
 /// A pool that is full is news only if somebody has taken this share of it. A guess.
 const FILLED_BY: f64 = 0.1;
 
-pub fn forecast<A: Amount>(pools: &[Pool<A>]) -> Vec<Finding> {
-    pools.iter().filter_map(examine).collect()
+/// `longest` is the longest window to look at.
+pub fn forecast<A: Amount>(pools: &[Pool<A>], longest: Duration) -> Vec<Finding> {
+    pools.iter().filter_map(|pool| examine(pool, longest)).collect()
 }
 
 /// For a resource that the kernel simply refuses once it is gone. The growth stops then, and
@@ -50,8 +53,8 @@ pub fn exhausted<A: Amount>(pools: &[Pool<A>]) -> Vec<Finding> {
     pools.iter().filter(|pool| pool.is_short).filter_map(examine).collect()
 }
 
-fn examine<A: Amount>(pool: &Pool<A>) -> Option<Finding> {
-    let mut forecasts = Forecast::all(pool);
+fn examine<A: Amount>(pool: &Pool<A>, longest: Duration) -> Option<Finding> {
+    let mut forecasts = Forecast::all(pool, longest);
     // A workload that starts, or returns to an earlier peak, gets the benefit of the doubt.
     forecasts.retain(|it| it.if_overflow_helps.is_none() || is_leak(pool, it));
     if !forecasts.is_empty() && peaks_that_fill(pool).is_some() {

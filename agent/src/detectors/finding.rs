@@ -54,6 +54,8 @@ pub struct Finding {
     pub victims: Vec<Victim>,
     pub facts: Facts,
     pub hold: Hold,
+    /// How long it may be until its detector looks again, if not at the next sample.
+    pub next_look: Duration,
     /// It is about a pool that neither the node's daemons nor its pods depend on.
     pub is_local: bool,
 }
@@ -165,7 +167,16 @@ impl Finding {
         victims.retain(|victim| blame.culprit().is_none_or(|it| it.workload != victim.workload));
         victims.sort_by_key(|victim| victim.daemon.is_none());
         victims.truncate(super::blame::LISTED);
-        Self { kind, severity, blame, victims, facts, hold: Hold::default(), is_local: false }
+        Self {
+            kind,
+            severity,
+            blame,
+            victims,
+            facts,
+            hold: Hold::default(),
+            next_look: Duration::ZERO,
+            is_local: false,
+        }
     }
 
     /// Zero if the stall is here, and `None` if none is forecast.

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     history::Horizon,
     kinds::{Kind, Resource},
-    pools::{Forecast, Grower, Nature, Outcome, Pool},
+    pools::{Forecast, Grower, LONG_WINDOW, LONG_WINDOW_PERIOD, Nature, Outcome, Pool},
     sample::units::{Amount, PerSecond},
 };
 
@@ -102,6 +102,8 @@ pub fn describe<A: Amount>(
         time: cause.window.length().mul_f64(HELD.0).min(HELD.1),
         most_headroom: (pool.headroom() + cause.net * GIVEN_BACK).base_units(),
     };
+    let is_seldom_seen = severity == Severity::Info && timing.window.length() > LONG_WINDOW;
+    let next_look = if is_seldom_seen { LONG_WINDOW_PERIOD } else { Duration::ZERO };
     let finding = Finding::new(kind, severity, blame, victims, Facts::Trend(trend));
-    Some(Finding { hold, is_local: !pool.is_vital(), ..finding })
+    Some(Finding { hold, next_look, is_local: !pool.is_vital(), ..finding })
 }

@@ -6,8 +6,9 @@ use super::{
     cache::{ColdCache, active_under_mglru},
     lineage::Lineage,
     rates::{Horizon, Rate, Weights},
-    series::{Series, Window},
+    series::Series,
     stalls::Stalls,
+    window::Window,
 };
 use crate::sample::{
     Cgroup, Counters, MemoryBreakdown, Role, Workload,
@@ -110,15 +111,15 @@ impl CgroupHistory {
         (self.last.info.born >= self.first_seen).then_some(self.last.info.born)
     }
 
-    /// What it needs when it does not leak: its peak, unless it has gone on growing in the later
-    /// part of its life, and then what its start-up took. `None` if it has never levelled off.
+    /// What it needs when it does not leak: its peak in the earlier part of its life, or if it has
+    /// grown much since, what its start-up took. `None` if it has never levelled off.
     pub fn settled(&self, now: Uptime) -> Option<Bytes> {
         let held = self.held.as_ref().filter(|_| self.is_established)?;
         let half_life = now.since(self.first_seen) / 2;
         let earlier =
             held.earlier_peak(Window::all().take_while(|it| it.length() <= half_life).last()?);
         (held.highest() <= earlier * STILL_LEVEL)
-            .then(|| held.highest())
+            .then_some(earlier)
             .or(self.start_up.map(|it| it.took))
     }
 

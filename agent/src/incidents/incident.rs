@@ -211,7 +211,7 @@ impl Incident {
         if self
             .finding
             .as_ref()
-            .is_some_and(|it| !self.found_within(it.severity, FINDING_LASTS, now))
+            .is_some_and(|it| !self.found_within(it.severity, it.next_look + FINDING_LASTS, now))
         {
             self.finding = None;
         }

@@ -1,5 +1,7 @@
 //! Every pool of the node.
 
+use std::time::Duration;
+
 use super::{
     memory, pids,
     pool::{Pool, Scope},
@@ -13,10 +15,18 @@ use crate::{
     },
 };
 
+/// On a healthy node the daily wave makes every workload a grower in the windows beyond this, and
+/// they are most of the forecast's work. So until there is an alarm, they are looked at only once
+/// in each period, which is a sixty-fourth of the shortest of them.
+pub const LONG_WINDOW: Duration = Duration::from_secs(8192);
+pub const LONG_WINDOW_PERIOD: Duration = Duration::from_secs(256);
+
 pub struct Pools<'a> {
     pub history: &'a History,
     pub memory: Vec<Pool<'a, Bytes>>,
     pub pids: Vec<Pool<'a, Threads>>,
+    /// How far back the forecasts of this sample look.
+    pub longest_window: Duration,
 }
 
 /// For each resource, how full its pool with the least headroom is. `None` if that is not known.
@@ -39,8 +49,10 @@ pub struct Level<A> {
 }
 
 impl<'a> Pools<'a> {
-    pub fn of(history: &'a History) -> Self {
-        Self { history, memory: memory::pools(history), pids: pids::pools(history) }
+    /// Long windows are left out unless `looks_far`.
+    pub fn of(history: &'a History, looks_far: bool) -> Self {
+        let longest_window = if looks_far { Duration::MAX } else { LONG_WINDOW };
+        Self { history, memory: memory::pools(history), pids: pids::pools(history), longest_window }
     }
 
     pub fn levels(&self) -> Levels {

@@ -67,16 +67,16 @@ pub struct Outcome<A> {
 }
 
 impl<'a, A: Amount> Forecast<'a, A> {
-    /// One for each window in which the pool is being used up. Swap helps only if the memory that
+    /// One for each window up to `longest` in which the pool is being used up. Swap helps only if the memory that
     /// goes there is idle, and nothing tells that beforehand. So where there is an overflow, a
     /// second forecast may do without it.
-    pub fn all(pool: &Pool<'a, A>) -> Vec<Self> {
+    pub fn all(pool: &Pool<'a, A>, longest: Duration) -> Vec<Self> {
         let consumers = LazyCell::new(|| pool.consumers());
         let mut all = Vec::new();
         let interval = pool.history.interval;
         let is_resolved =
             |it: &Window| interval.as_secs() <= 1 || it.length() >= interval * LEAST_SAMPLES;
-        for window in Window::all().filter(is_resolved) {
+        for window in Window::all().take_while(|it| it.length() <= longest).filter(is_resolved) {
             let net = pool.used.above_trough(window);
             if net < A::NOISE || net.share_of(net + pool.spare) < LEAST_USED {
                 continue;

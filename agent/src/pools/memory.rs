@@ -155,9 +155,12 @@ fn consumers<'a>(pool: &Pool<'a, Bytes>) -> Vec<Consumer<'a, Bytes>> {
     let workloads = pool.members().filter_map(|(index, cgroup)| {
         let age = now.since(cgroup.last.info.born);
         let is_new = age <= LONGEST_JOB && !cgroup.is_root();
+        // Once a workload has been seen level, its own past tells more than anybody else's.
+        let has_no_level =
+            !cgroup.is_established || (cgroup.born().is_some() && cgroup.start_up.is_none());
         let expected = || cgroup.last.request.max(settled.get(&cgroup.lineage).copied());
         Some(Consumer {
-            expected: (is_new && cgroup.start_up.is_none()).then(expected).flatten(),
+            expected: (is_new && has_no_level).then(expected).flatten(),
             job_size: is_new.then(|| history.ended.job_size(age, now, pool.capacity)).flatten(),
             is_established: cgroup.is_established && !(cgroup.is_root() && is_freeing),
             start_up: cgroup.start_up.map(|start_up| (start_up.ended, start_up.took)),

@@ -12,7 +12,7 @@ mod pool;
 mod recent_growth;
 mod swap;
 
-pub use all::{Level, Levels, Pools};
+pub use all::{LONG_WINDOW, LONG_WINDOW_PERIOD, Level, Levels, Pools};
 pub use filled::{FULL, peaks_that_fill};
 pub use forecast::{Forecast, Outcome};
 pub use grower::{Grower, NEARLY_GONE, Nature, SLOW};

@@ -97,3 +97,10 @@ fn an_agent_that_starts_in_mid_leak_warns_before_it_pages() {
     node.play(1, |_, node| node.own("web-1").anon = Bytes::mib(2700));
     assert!(lead(&mut node, "web-1", 60, |gone| gone) >= 0.45);
 }
+
+#[test]
+fn a_large_workload_is_no_precedent_for_its_own_leak() {
+    let mut node = Script::new(&["/kubepods", "/kubepods/db"]);
+    node.play(60, |_, node| node.own("db").anon = Bytes::mib(7000));
+    assert!(lead(&mut node, "db", 120, |gone| gone) >= 0.5);
+}
