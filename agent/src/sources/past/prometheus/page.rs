@@ -79,6 +79,8 @@ impl Page<'_> {
 
 /// The fullest replica's points, and the others' where it has a gap.
 fn merge(mut replicas: Vec<Vec<Point>>) -> Vec<Point> {
+    // Of equals the first is taken, so that one page follows the same replica as the next.
+    replicas.reverse();
     replicas.sort_by_key(Vec::len);
     let mut points = replicas.pop().unwrap_or_default();
     for mut other in replicas {
