@@ -37,6 +37,9 @@ const MOST_QUERIES: NonZero<usize> = NonZero::new(4).unwrap();
 /// A size below this has most likely lost its unit.
 const LEAST_MEMORY: Bytes = Bytes::mib(1);
 
+/// Figures in KiB that are read as bytes stay below this share of a node's memory.
+const TINY_SHARE: f64 = 1.0 / 1000.0;
+
 const PROGRESS_STEPS: f64 = 1e9;
 
 #[derive(clap::Args)]
@@ -219,7 +222,9 @@ fn play(
         progress: &|share| bar.inc((share * PROGRESS_STEPS) as u64),
     };
     let report = backtest::run(past, settings)?;
+    let peak = report.nodes.iter().filter_map(|node| node.peak_bytes).max();
     let limits = limits(&Coverage {
+        tiny_peak: peak.filter(|&peak| options.memory.is_some_and(|all| peak < all * TINY_SHARE)),
         may_count_cache,
         has_fixed_capacity: options.memory.is_some(),
         nodes_without_capacity: &report.nodes_without_capacity,

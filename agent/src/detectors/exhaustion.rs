@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{
     blame::Blame,
     finding::{Facts, Finding, Severity},
-    threat::{STALL_IS_NEAR, is_leak, is_substantial, judge},
+    threat::{LEAST_THREAT, STALL_IS_NEAR, is_leak, is_substantial, judge},
     trend::describe,
 };
 use crate::{
@@ -57,7 +57,7 @@ fn examine<A: Amount>(pool: &Pool<A>, longest: Duration) -> Option<Finding> {
     let mut forecasts = Forecast::all(pool, longest);
     // A workload that starts, or returns to an earlier peak, gets the benefit of the doubt.
     forecasts.retain(|it| it.if_overflow_helps.is_none() || is_leak(pool, it));
-    if !forecasts.is_empty() && peaks_that_fill(pool).is_some() {
+    if !forecasts.is_empty() && peaks_that_fill(pool).is_some_and(|it| it.is_proven) {
         forecasts.retain(|it| stands_out(pool, it));
     }
     // Too short a window misses part of the growth, and too long a one dilutes the rate. Growth
@@ -77,11 +77,16 @@ fn examine<A: Amount>(pool: &Pool<A>, longest: Duration) -> Option<Finding> {
     // Once a long window shows that the threat is real, a short one may time it. But with
     // hardly any headroom left, a short one is all noise as to who is to blame. And a leak stays
     // the cause when somebody's peak ends it.
-    let tells_cause = |cause: &Forecast<A>| {
-        is_substantial(pool, timing) && (is_main_leak(timing) || !is_main_leak(cause))
+    let tells_cause = |cause: &Forecast<A>| match (is_main_leak(timing), is_main_leak(cause)) {
+        (true, false) => true,
+        (false, true) => false,
+        _ => is_substantial(pool, timing),
     };
     let cause = cause.filter(|cause| severity > Severity::Info && !tells_cause(cause));
-    describe(pool, severity, cause.unwrap_or(timing), timing)
+    let cause = cause.unwrap_or(timing);
+    // Noise can decide that the last of the headroom is gone, but gives no pace worth telling.
+    let timing = if timing.threat() < pool.capacity * LEAST_THREAT { cause } else { timing };
+    describe(pool, severity, cause, timing, &forecasts)
 }
 
 /// A pool that its ordinary peaks fill has so little headroom that any drift uses it up.

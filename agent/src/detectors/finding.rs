@@ -76,8 +76,15 @@ pub enum Facts {
     Trend(Trend),
     /// A pool is all but used up, and the kernel refuses requests for it.
     Exhausted { scope: Scope, capacity: Quantity, headroom: Quantity, took: Quantity },
-    /// A pool's ordinary peaks fill it. `peak` is how far the next may rise.
-    Undersized { scope: Scope, capacity: Quantity, headroom: Quantity, peak: Quantity },
+    /// A pool's ordinary peaks fill it. `peak` is their height, and `is_proven` says that they
+    /// have done so more than once.
+    Undersized {
+        scope: Scope,
+        capacity: Quantity,
+        headroom: Quantity,
+        peak: Quantity,
+        is_proven: bool,
+    },
     /// Workloads stall because a pool of memory is short. `took` is what the culprit, or else
     /// all who grew, took lately. `spare` is given if the pool seems far from full.
     Thrash {

@@ -51,7 +51,7 @@ pub fn judge<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>, is_real: bool) -
     let lost = if is_leak {
         threat.max(pool.used.above_trough(forecast.window.doubled()))
     } else {
-        unusual
+        forecast.unbounded_threat()
     };
     // What is set aside ends at the size that was asked for, however fast it comes.
     let is_deliberate = purpose(forecast).is_some();
@@ -66,14 +66,14 @@ pub fn judge<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>, is_real: bool) -
         let left = forecast.headroom - forecast.peaks.soon;
         forecast.if_overflow_helps.is_none()
             && unusual.share_of(unusual + left) >= 1.0 - NEARLY_GONE
-            && time_until_unfit(forecast, forecast.peaks.soon).is_some_and(|it| it <= STALL_IS_NEAR)
+            && forecast.until_peak_soon.is_some_and(|it| it <= STALL_IS_NEAR)
     };
     let grown = forecast.grown();
     if is_real && (is_due || (is_leak && !is_deliberate && is_due_at_a_peak())) {
         Some(Severity::Critical)
     } else if forecast.window.length() < SHORTEST {
         None
-    } else if is_real && is_leak && forecast.time_to_stall.is_some() {
+    } else if is_real && is_leak && forecast.until_daily_peak.is_some() {
         Some(Severity::Warning)
     } else {
         (forecast.used_by(grown) >= USED_FOR_INFO && is_notable(pool, forecast, grown))
@@ -103,11 +103,6 @@ pub fn is_leak<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>) -> bool {
 
 fn is_notable<A: Amount>(pool: &Pool<A>, forecast: &Forecast<A>, growth: A) -> bool {
     growth >= pool.capacity * LEAST_THREAT && growth >= forecast.net * LEAST_OF_RISE
-}
-
-/// When a peak of that height will no longer fit.
-pub fn time_until_unfit<A: Amount>(forecast: &Forecast<A>, peak: A) -> Option<Duration> {
-    Some(forecast.time_to_stall?.mul_f64((forecast.headroom - peak).share_of(forecast.headroom)))
 }
 
 pub fn purpose<A: Amount>(forecast: &Forecast<A>) -> Option<Purpose> {

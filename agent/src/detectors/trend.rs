@@ -7,7 +7,7 @@ use super::{
     blame::Blame,
     finding::{Facts, Finding, Growth, Hold, Severity, Trend},
     thrash,
-    threat::{LEAST_THREAT, is_leak, purpose, time_until_unfit},
+    threat::{LEAST_THREAT, is_leak, purpose},
 };
 use crate::{
     history::Horizon,
@@ -29,12 +29,13 @@ const HELD: (f64, Duration) = (0.125, Duration::from_secs(6 * 3600));
 /// The cause is gone once this share of the pool's rise has been given back. A guess.
 const GIVEN_BACK: f64 = 0.75;
 
-/// `cause` tells who grows, and `timing` how long there is.
+/// `cause` tells who grows, and `timing` how long there is. They are among `all`.
 pub fn describe<A: Amount>(
     pool: &Pool<A>,
     severity: Severity,
     cause: &Forecast<A>,
     timing: &Forecast<A>,
+    all: &[Forecast<A>],
 ) -> Option<Finding> {
     let largest = cause.growers.iter().max_by_key(|grower| grower.grown)?;
     let is_contained = severity == Severity::Info
@@ -57,8 +58,14 @@ pub fn describe<A: Amount>(
     let growth = |counts: &dyn Fn(&Grower<A>) -> bool| {
         let growers = || cause.growers.iter().filter(|grower| counts(grower));
         let (amount, unit) = PerSecond::<A>::new(growers().map(|it| it.rate.0).sum()).readable();
+        // A leak may have begun before the window that gives its pace best.
+        let leaked = |forecast: &Forecast<A>| {
+            let leaks =
+                forecast.growers.iter().filter(|it| counts(it) && it.nature == Nature::Credible);
+            leaks.map(|it| it.grown).sum::<A>()
+        };
         Growth {
-            grown: growers().map(|it| it.grown).sum::<A>().into(),
+            grown: all.iter().map(leaked).fold(growers().map(|it| it.grown).sum(), A::max).into(),
             rate: (amount.into(), unit),
         }
     };
@@ -73,13 +80,17 @@ pub fn describe<A: Amount>(
     };
     let best_case = headroom + pool.untested;
     let is_open = |it: Outcome<A>| !it.has_begun && it.headroom > timing.headroom * WIDE_RANGE;
-    let peak = if severity == Severity::Critical { timing.peaks.soon } else { timing.peaks.daily };
+    let (peak, until_peak) = match timing.until_peak_soon.filter(|_| severity == Severity::Critical)
+    {
+        Some(time) => (timing.peaks.soon, Some(time)),
+        None => (timing.peaks.daily, timing.until_daily_peak),
+    };
     let is_peak_notable = timing.headroom > (timing.headroom - peak) * WIDE_RANGE
         && peak >= pool.capacity * LEAST_THREAT;
+    let tells_peak =
+        (is_peak_notable && timing.if_overflow_helps.is_none()) || time_to_stall.is_none();
     let trend = Trend {
-        peak: time_until_unfit(timing, peak)
-            .filter(|_| is_peak_notable && timing.if_overflow_helps.is_none())
-            .map(|time| (peak.into(), time)),
+        peak: until_peak.filter(|_| tells_peak && !is_contained).map(|time| (peak.into(), time)),
         is_ordinary,
         scope: pool.scope.clone(),
         total: growth(&|_| true),

@@ -1,4 +1,4 @@
-//! A pool is simply too small: its ordinary peaks have filled it more than once, and nobody leaks.
+//! A pool is simply too small: its ordinary peaks fill it, and nobody leaks.
 //!
 //! The thresholds were set on ten days of production services and a day of batch jobs, on nodes
 //! that they overflow 2% of the time and on nodes that they fill to 90%.
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     kinds::Kind,
-    pools::{FULL, Pool, peaks_that_fill},
+    pools::{FULL, Filled, Pool, peaks_that_fill},
     sample::units::Amount,
 };
 
@@ -36,18 +36,20 @@ pub fn detect<A: Amount>(pools: &[Pool<A>], found: &[Finding]) -> Vec<Finding> {
 }
 
 fn examine<A: Amount>(pool: &Pool<A>) -> Option<Finding> {
-    let (peaks, headroom) = (peaks_that_fill(pool)?, pool.headroom());
-    let is_near = headroom <= peaks.as_yesterday.max(peaks.soon * PAGE_AT);
+    let (Filled { peaks, is_proven }, headroom) = (peaks_that_fill(pool)?, pool.headroom());
+    let by_chance = if is_proven { peaks.soon * PAGE_AT } else { A::default() };
+    let is_near = headroom <= peaks.as_yesterday.max(by_chance);
     let severity = if is_near { Severity::Critical } else { Severity::Warning };
     let facts = Facts::Undersized {
         scope: pool.scope.clone(),
         capacity: pool.capacity.into(),
         headroom: headroom.into(),
-        peak: if is_near { peaks.soon } else { peaks.daily }.into(),
+        peak: peaks.height.into(),
+        is_proven,
     };
     let hold = Hold {
         time: if is_near { PAGE_HOLD } else { WARNING_HOLD },
-        most_headroom: (headroom + peaks.daily + pool.capacity * (2.0 * FULL)).base_units(),
+        most_headroom: (headroom + peaks.height + pool.capacity * (2.0 * FULL)).base_units(),
     };
     let finding = Finding::new(
         Kind::exhaustion_of(pool.resource),

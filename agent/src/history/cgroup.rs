@@ -6,6 +6,7 @@ use super::{
     cache::{ColdCache, active_under_mglru},
     lineage::Lineage,
     rates::{Horizon, Rate, Weights},
+    restart::{EndedLeaks, NodeState},
     series::Series,
     stalls::Stalls,
     window::Window,
@@ -56,6 +57,7 @@ pub struct CgroupHistory {
     pub is_established: bool,
     /// `None` unless its whole start-up was seen, and levelled off.
     pub start_up: Option<StartUp>,
+    pub ended_leaks: EndedLeaks,
     pub cold_cache: ColdCache,
     pub stalls: Stalls,
     /// Its dirty bytes, smoothed.
@@ -193,6 +195,7 @@ impl CgroupHistory {
         refaulted: Bytes,
         is_reclaimed: bool,
         is_mglru: bool,
+        node: NodeState,
     ) {
         let active = if is_mglru { active_under_mglru(&own) } else { own.active };
         let mut before = std::mem::replace(&mut self.own, MemoryBreakdown { active, ..own });
@@ -209,7 +212,12 @@ impl CgroupHistory {
             self.subtree.newly_read += start;
             self.held = Some(Series::flat(second_before(now), start));
         }
-        self.held.iter_mut().for_each(|held| held.record(now, own.held()));
+        if let Some(held) = &mut self.held {
+            match self.ended_leaks.record(held, own.held(), now, node) {
+                true => *held = Series::flat(now, own.held()),
+                false => held.record(now, own.held()),
+            }
+        }
         if !self.is_established {
             self.watch_start_up(now);
         }

@@ -21,6 +21,9 @@ const MAY_BE_A_LEAK: f64 = 0.3;
 /// A job may run this many times as long as an earlier one, and still be like it. A guess.
 const LONGER: u32 = 4;
 
+/// A later run stands for its lineage unless an earlier one was this many times as large. A guess.
+const ALIKE: f64 = 1.15;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ended {
     pub lineage: Lineage,
@@ -42,14 +45,14 @@ impl EndedWorkloads {
             lineage: cgroup.lineage,
             at: now,
             lived: now.since(cgroup.last.info.born),
-            peak: held.highest(),
+            peak: held.highest().max(cgroup.ended_leaks.size),
             settled: cgroup.settled(now),
         };
         self.0.retain(|it| now.since(it.at) <= REMEMBERED);
         if let Some(index) = self.0.iter().position(|it| it.lineage == ended.lineage) {
             let earlier = self.0.remove(index);
             ended.settled = ended.settled.max(earlier.settled);
-            if earlier.peak > ended.peak {
+            if earlier.peak > ended.peak * ALIKE {
                 ended = Ended { settled: ended.settled, ..earlier };
             }
         }
@@ -59,6 +62,10 @@ impl EndedWorkloads {
 
     pub fn iter(&self, now: Uptime) -> impl Iterator<Item = &Ended> {
         self.0.iter().filter(move |it| now.since(it.at) <= REMEMBERED)
+    }
+
+    pub fn of(&self, lineage: Lineage, now: Uptime) -> Option<&Ended> {
+        self.iter(now).find(|it| it.lineage == lineage)
     }
 
     /// How large this node's jobs get, of those that last about as long as `age`. Where the largest

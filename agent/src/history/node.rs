@@ -10,6 +10,7 @@ use super::{
     ended::EndedWorkloads,
     numa::NumaHistory,
     rates::{Horizon, Rate, Weights},
+    restart::{NodeState, RELEASE_TAKES},
     series::Series,
     set_aside::SetAsideHistory,
 };
@@ -25,9 +26,8 @@ const DEEPEST: usize = 64;
 /// most need none. A guess.
 const NOTABLE_THREADS: f64 = 0.005;
 
-/// The memory of a killed workload is free again within this time. It took up to 4 s in the
-/// lab's thrashing guests.
-const RELEASE_TAKES: Duration = Duration::from_secs(10);
+/// With less than this share of its memory free or in cold cache, a node is full. A guess.
+const FULL: f64 = 0.02;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
@@ -73,6 +73,7 @@ impl History {
             elapsed.min(self.interval.mul_f64(1.25))
         };
         let weights = Weights::after(elapsed);
+        let node = self.state();
         let gain = |total: fn(&Paging) -> Option<Bytes>| {
             let totals = total(&sample.paging).zip(total(&self.paging));
             totals.map_or(Bytes::ZERO, |(now, before)| now - before)
@@ -97,7 +98,7 @@ impl History {
         for (history, cgroup) in self.cgroups.iter_mut().zip(&sample.cgroups) {
             history.record_counters(cgroup, sample.at, weights);
         }
-        self.record_memory(paged_in);
+        self.record_memory(paged_in, node);
     }
 
     /// A cgroup and all beneath it, each with its index.
@@ -118,6 +119,13 @@ impl History {
 
     pub fn is_at_private_limit(&self, index: usize) -> bool {
         self.ancestors(index).any(|(_, cgroup)| !cgroup.is_shared() && cgroup.last.is_at_limit())
+    }
+
+    fn state(&self) -> NodeState {
+        let Memory { total, free, reserve, breakdown, .. } = self.memory.unwrap_or_default();
+        let hot = self.cgroups.first().map(|root| root.subtree.hot).unwrap_or_default();
+        let spare = free + (breakdown.cache - hot) - reserve.unwrap_or_default();
+        NodeState { total, was_full: spare < total * FULL, interval: self.interval }
     }
 
     fn record_disks(&mut self, disks: &[Disk], weights: Weights) {
@@ -196,7 +204,7 @@ impl History {
         Series::record_or_start(&mut self.cgroups[0].threads, sample.at, threads - in_series);
     }
 
-    fn record_memory(&mut self, node_paged_in: Bytes) {
+    fn record_memory(&mut self, node_paged_in: Bytes, node: NodeState) {
         let mut is_reclaimed = vec![self.reclaim.over(Horizon::Now) > 0.0; self.cgroups.len()];
         for (index, cgroup) in self.cgroups.iter_mut().enumerate() {
             is_reclaimed[index] |=
@@ -223,7 +231,7 @@ impl History {
                 }
                 let refaulted = cgroup.gained.get(Counter::RefaultedBytes);
                 let refaulted = refaulted.map_or(node_paged_in, Bytes);
-                cgroup.record_memory(own, self.at, refaulted, is_reclaimed[index], is_mglru);
+                cgroup.record_memory(own, self.at, refaulted, is_reclaimed[index], is_mglru, node);
             }
             cgroup.subtree.add(cgroup.own_totals());
 

@@ -8,9 +8,8 @@ use super::{
 };
 use crate::sample::units::{Amount, Bytes, PerSecond};
 
-/// The tiers whose steps are about four minutes, and about an hour.
+/// The tier whose steps are about four minutes.
 const MINUTES: usize = 4;
-const HOURLY: usize = 6;
 
 /// Growth has stopped once it has reached no new peak for twice its longest earlier pause, and
 /// for at least this long. A guess: the sources can be some 10 s late in reading a cgroup.
@@ -19,6 +18,10 @@ const SHORTEST_STOP: Duration = Duration::from_secs(15);
 /// A peak is new only if it passes the last by this share of the level. A guess at how much a
 /// large heap wavers at rest.
 const WAVERING: f64 = 0.005;
+
+/// After a pause, a peak is new only if it makes up this share of the growth that was missed. Noise
+/// on a plateau does not, and nor does the tail of a warm-up. A guess.
+const MADE_UP: f64 = 0.2;
 
 /// The lows of a leak rise by at least this share as much as its peaks. They lag by a quarter of the
 /// window, so for a steady one it is a half or more.
@@ -54,13 +57,6 @@ impl<A: Amount> Series<A> {
     pub fn earlier_peak(&self, window: Window) -> A {
         let older = |tier| self.unrolled(tier).highest(window.steps_in(tier) + 1..STEPS);
         amount((window.tier..TIERS).map(older).max().unwrap_or(0))
-    }
-
-    /// The level that it reached in half of the hours before the window, of the last two days.
-    pub fn usual_before(&self, window: Window) -> A {
-        let mut peaks = self.unrolled(HOURLY).back(window.steps_in(HOURLY) + 1..STEPS).to_vec();
-        peaks.sort_unstable();
-        amount(peaks.get(peaks.len() / 2).copied().unwrap_or(0))
     }
 
     pub fn rise(&self, window: Window) -> Rise<A> {
@@ -126,10 +122,12 @@ impl<A: Amount> Series<A> {
             let Some((&first, later)) = steps.back(0..window.steps_in(tier)).split_first() else {
                 continue;
             };
+            let due_each_step = rise.rate.0 * MADE_UP * step as f64 / A::RESOLUTION as f64;
             // In steps, since the last new peak or else since the window began.
             let (mut peak, mut waited, mut has_risen) = (first, 0u64, false);
             for &value in later {
-                if value > peak.saturating_add(stored(margin)) {
+                let due = due_each_step * waited as f64;
+                if value > peak.saturating_add(stored(margin).max(due as u32)) {
                     longest_pause = longest_pause.max(if has_risen { waited * step } else { 0 });
                     (peak, waited, has_risen) = (value, 0, true);
                 } else {

@@ -93,6 +93,11 @@ impl<A: Amount> Series<A> {
         amount(self.peaks[TIERS - 1].into_iter().max().unwrap_or(0))
     }
 
+    /// The lowest peak of any step that it remembers, or the latest value.
+    pub fn lowest(&self) -> A {
+        amount(self.peaks.as_flattened().iter().fold(self.latest, |lowest, &peak| lowest.min(peak)))
+    }
+
     /// Raises the whole past, for an amount that was there all along but has only now been read.
     pub fn shift(&mut self, by: A) {
         let values = self.peaks.as_flattened_mut().iter_mut().chain([&mut self.latest]);

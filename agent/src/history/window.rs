@@ -5,6 +5,10 @@ use std::{ops::Range, time::Duration};
 pub(super) const TIERS: usize = 8;
 pub const STEPS: usize = 40;
 
+/// In a stored history with samples minutes apart, a step looks like growth in any window that has
+/// fewer samples than this.
+const LEAST_SAMPLES: u32 = 6;
+
 /// One of a series' resolutions.
 #[derive(Clone, Copy, Debug)]
 pub struct Tier(pub(super) usize);
@@ -35,6 +39,12 @@ impl Window {
         let rest = (0..TIERS)
             .flat_map(|tier| [4, 8].map(|steps_per_quarter| Self { tier, steps_per_quarter }));
         shortest.into_iter().chain(rest)
+    }
+
+    /// Those that hold enough samples, if these come every `interval`.
+    pub fn resolved(interval: Duration) -> impl Iterator<Item = Self> {
+        Self::all()
+            .filter(move |it| interval.as_secs() <= 1 || it.length() >= interval * LEAST_SAMPLES)
     }
 
     /// The next longer window, or the longest.

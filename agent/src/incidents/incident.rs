@@ -133,10 +133,16 @@ impl Incident {
             (Some(culprit), Some(_)) => {
                 share(culprit) >= NEAR_MAJORITY && finding.severity <= self.severity
             }
-            (Some(_), None) if matches!(finding.facts, Facts::Undersized { .. }) => false,
-            // Harm outlasts its cause, and then has no suspect, or for a while those who recover.
+            (Some(_), None)
+                if matches!(finding.facts, Facts::Undersized { is_proven: true, .. }) =>
+            {
+                false
+            }
+            // Harm outlasts its cause, and then has no suspect, or for a while those who recover. So
+            // does a leak that has stopped, if it has left no room for the others' peaks.
             (Some(_), None) if finding.blame.shares.is_empty() => {
-                self.found_within(Severity::Warning, AFTERMATH, now)
+                let held = self.holds[Severity::Warning as usize].time;
+                self.found_within(Severity::Warning, AFTERMATH.max(held), now)
             }
             (Some(culprit), None)
                 if finding.severity <= self.severity
@@ -226,7 +232,8 @@ impl Incident {
             && is_trend
             && is_held(lower)
             && self.found_within(self.severity, now.since(self.began).mul_f64(LINGER), now);
-        if is_held(self.severity) || lingers {
+        let stands = self.finding.as_ref().is_some_and(|it| it.severity >= self.severity);
+        if stands || is_held(self.severity) || lingers {
             return None;
         }
         // It falls to what is found now. A lower severity that is merely held would reach

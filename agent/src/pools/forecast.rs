@@ -3,12 +3,13 @@
 //! Only growth that a consumer owns counts. Each forecast covers one window of time; which of
 //! them deserves a warning is for the detector to say.
 
-use std::{cell::LazyCell, collections::BTreeMap, time::Duration};
+use std::{cell::LazyCell, time::Duration};
 
 use super::{
     grower::{Grower, Nature, SLACK, steady_growth, stream},
-    peaks::Peaks,
-    pool::{Consumer, Limit, Overflow, Pool},
+    limits::{apply_limits, time_to_take},
+    peaks::{Leaks, Peaks},
+    pool::{Consumer, Overflow, Pool},
 };
 use crate::{
     history::Window,
@@ -22,10 +23,6 @@ const LEAST_USED: f64 = 0.07;
 /// The pool's tolerance is an estimate, so it may add at most this much to a forecast. Otherwise
 /// a slow leak would be paged late. A guess.
 const LONGEST_TOLERANCE: Duration = Duration::from_secs(240);
-
-/// In a stored history with samples minutes apart, a step looks like growth in any window that has
-/// fewer samples than this.
-const LEAST_SAMPLES: u32 = 6;
 
 /// A leak with a smaller share of the credible growth is taken for a part of the pool's ordinary
 /// use. This bounds the work.
@@ -53,6 +50,9 @@ pub struct Forecast<'a, A> {
     pub best_case: A,
     /// `None` if limits will stop the growth in time.
     pub time_to_stall: Option<Duration>,
+    /// Until each of `peaks` no longer fits. `None` if limits will leave room for it.
+    pub until_peak_soon: Option<Duration>,
+    pub until_daily_peak: Option<Duration>,
     /// Given if this forecast supposes that the pool's overflow will not help.
     pub if_overflow_helps: Option<Outcome<A>>,
 }
@@ -73,10 +73,9 @@ impl<'a, A: Amount> Forecast<'a, A> {
     pub fn all(pool: &Pool<'a, A>, longest: Duration) -> Vec<Self> {
         let consumers = LazyCell::new(|| pool.consumers());
         let mut all = Vec::new();
-        let interval = pool.history.interval;
-        let is_resolved =
-            |it: &Window| interval.as_secs() <= 1 || it.length() >= interval * LEAST_SAMPLES;
-        for window in Window::all().take_while(|it| it.length() <= longest).filter(is_resolved) {
+        for window in
+            Window::resolved(pool.history.interval).take_while(|it| it.length() <= longest)
+        {
             let net = pool.used.above_trough(window);
             if net < A::NOISE || net.share_of(net + pool.spare) < LEAST_USED {
                 continue;
@@ -146,30 +145,34 @@ impl<'a, A: Amount> Forecast<'a, A> {
         if rate <= 0.0 {
             return None;
         }
+        let own_peaks = reachable - headroom;
+        let peaks = others_peaks(pool, &growers, headroom, own_peaks);
         let tolerated = (pool.tolerance.as_f64() / rate).min(LONGEST_TOLERANCE.as_secs_f64());
-        let time_to_stall = project(&mut growers, headroom)
-            .map(|until_gone| until_gone.saturating_add(Duration::from_secs_f64(tolerated)));
+        let plain = time_to_take(growers.iter(), headroom);
+        // Ordinary growth is a peak under way, and must not count twice.
+        let unusual = growers.iter().filter(|grower| grower.nature != Nature::Ordinary);
+        let [until_peak_soon, until_daily_peak] =
+            [peaks.soon, peaks.daily].map(|peak| match peak >= A::NOISE {
+                true => time_to_take(unusual.clone(), headroom - peak),
+                false => plain,
+            });
+        apply_limits(&mut growers, until_daily_peak);
+        let with_tolerance =
+            |time: Duration| time.saturating_add(Duration::from_secs_f64(tolerated));
         let mut forecast = Self {
             window,
             net,
             growers,
             headroom,
-            peaks: Peaks::default(),
+            peaks,
             acceleration: None,
             best_case: reachable + pool.untested,
-            time_to_stall,
+            time_to_stall: plain.map(with_tolerance),
+            until_peak_soon: until_peak_soon.map(with_tolerance),
+            until_daily_peak: until_daily_peak.map(with_tolerance),
             if_overflow_helps: None,
         };
-        let credible = forecast.threat_of(Nature::Credible);
-        if forecast.used_by(credible) >= LEAST_USED {
-            let is_leak = |it: &&Grower<A>| {
-                it.nature == Nature::Credible && it.threat >= credible * LEAST_LEAK
-            };
-            let leaks: Vec<_> = forecast.growers.iter().filter(is_leak).map(|it| it.used).collect();
-            let peaks = Peaks::of(pool.used, &leaks, reachable + credible, pool.history.interval);
-            // The growers' own peaks are among the pool's, and are taken off the headroom already.
-            let own = reachable - headroom;
-            forecast.peaks = Peaks { soon: peaks.soon - own, daily: peaks.daily - own, ..peaks };
+        if forecast.used_by(forecast.threat_of(Nature::Credible)) >= LEAST_USED {
             forecast.speed_up();
         }
         Some(forecast)
@@ -185,11 +188,15 @@ impl<'a, A: Amount> Forecast<'a, A> {
         let windows = [self.window, self.window.halved()];
         self.acceleration = largest
             .and_then(|it| windows.into_iter().find_map(|window| it.used.acceleration(window)));
-        if let Some((speed_up, time)) = self.acceleration.zip(self.time_to_stall) {
-            // The rate was measured around a quarter of the window ago.
-            let since = libm::exp(speed_up * self.window.length().as_secs_f64() / 4.0);
+        let Some(speed_up) = self.acceleration else { return };
+        // The rate was measured around a quarter of the window ago.
+        let since = libm::exp(speed_up * self.window.length().as_secs_f64() / 4.0);
+        for time in [&mut self.time_to_stall, &mut self.until_peak_soon, &mut self.until_daily_peak]
+            .into_iter()
+            .flatten()
+        {
             let seconds = libm::log1p(speed_up * time.as_secs_f64() / since) / speed_up;
-            self.time_to_stall = Duration::try_from_secs_f64(seconds).ok().or(Some(time));
+            *time = Duration::try_from_secs_f64(seconds).unwrap_or(*time);
         }
     }
 
@@ -216,6 +223,12 @@ impl<'a, A: Amount> Forecast<'a, A> {
     /// Of those whose growth is not ordinary.
     pub fn unusual_threat(&self) -> A {
         self.threat() - self.threat_of(Nature::Ordinary)
+    }
+
+    /// The same, with those whose ordinary size does not fit.
+    pub fn unbounded_threat(&self) -> A {
+        self.unusual_threat()
+            + self.growers.iter().filter(|it| it.is_too_large).map(|it| it.threat).sum()
     }
 
     /// The share of the headroom that `growth` has used up.
@@ -246,37 +259,24 @@ fn usable_overflow<A: Amount>(pool: &Pool<A>, all: &[Consumer<A>], window: Windo
     if grown < net * 0.5 { amount } else { amount.min(allowed) }
 }
 
-/// Lets each grower go on until it meets its limit, and returns when the headroom is gone. A
-/// grower that stops sooner is that much less of a threat.
-fn project<A: Amount>(growers: &mut [Grower<A>], headroom: A) -> Option<Duration> {
-    // By the cgroup that has the limit: its room, and the rate of all the growers beneath it.
-    let mut limits = BTreeMap::<usize, (f64, f64)>::new();
-    for grower in growers.iter() {
-        if let Some(Limit { on, room, .. }) = grower.limit {
-            limits.entry(on).or_insert((room.as_f64(), 0.0)).1 += grower.rate.0;
-        }
+/// The pool's ordinary peaks beside the credible growers, if those matter. `own_peaks` are the
+/// growers' own, which are among the pool's and have been taken off the headroom already.
+fn others_peaks<A: Amount>(
+    pool: &Pool<A>,
+    growers: &[Grower<A>],
+    headroom: A,
+    own_peaks: A,
+) -> Peaks<A> {
+    let credible = || growers.iter().filter(|grower| grower.nature == Nature::Credible);
+    let grown: A = credible().map(|grower| grower.threat).sum();
+    if grown.share_of(grown + headroom) < LEAST_USED {
+        return Peaks::default();
     }
-    let mut stops: Vec<_> = limits.values().copied().collect();
-    stops.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
-
-    let full_rate = total_rate(growers).0;
-    let (mut left, mut going) = (headroom.as_f64(), full_rate);
-    for (room, rate) in stops {
-        if room / rate > left / going {
-            break;
-        }
-        (left, going) = (left - room, going - rate);
-    }
-    // When all have stopped, rounding can leave a trace of a rate.
-    let seconds = if going > full_rate * 1e-6 { left.max(0.0) / going } else { f64::INFINITY };
-    for grower in growers {
-        if let Some(Limit { on, .. }) = grower.limit
-            && let (room, rate) = limits[&on]
-            && room / rate <= seconds
-        {
-            grower.threat = grower.threat * if seconds > 0.0 { room / rate / seconds } else { 0.0 };
-            grower.is_stopped = true;
-        }
-    }
-    Duration::try_from_secs_f64(seconds).ok()
+    let leaks = || credible().filter(|grower| grower.threat >= grown * LEAST_LEAK);
+    let leaks = Leaks {
+        series: leaks().map(|it| it.used).collect(),
+        earlier: leaks().map(|it| it.leaked).sum(),
+    };
+    let peaks = Peaks::of(pool.used, &leaks, headroom + own_peaks + grown, pool.history.interval);
+    Peaks { soon: peaks.soon - own_peaks, daily: peaks.daily - own_peaks, ..peaks }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::pool::{Consumer, Limit, Pool};
+use super::pool::{Consumer, Limit, Pool, Precedent};
 use crate::{
     history::{CgroupHistory, Purpose, Rise, Series, Window},
     sample::units::{Amount, PerSecond},
@@ -19,10 +19,6 @@ pub(super) const SLACK: f64 = 1.25;
 /// A peak is nothing new unless it passes the earlier ones by this share of the growth. A guess,
 /// checked on the simulator's healthy days.
 const BEYOND_EARLIER_PEAK: f64 = 0.15;
-
-/// A consumer's earlier peak may have been a leak, if it no longer fits. It was none if it rose by
-/// less than this share of the pool. The daily peaks of production services took up to 12%.
-const SMALL_PEAK: f64 = 0.2;
 
 /// A window this long holds several of any garbage collector's cycles in each quarter. A guess.
 pub const SLOW: Duration = Duration::from_secs(1800);
@@ -45,6 +41,10 @@ pub struct Grower<'a, A> {
     pub threat: A,
     pub rate: PerSecond<A>,
     pub nature: Nature,
+    /// Its growth is ordinary, but the size that it is known to reach does not fit.
+    pub is_too_large: bool,
+    /// How far it has leaked before.
+    pub leaked: A,
     /// It does not grow itself, but is one of a stream of new workloads.
     pub is_arrival: bool,
     /// Its limit will stop it before the pool is gone.
@@ -72,19 +72,18 @@ impl<'a, A: Amount> Grower<'a, A> {
         overflow: A,
     ) -> Self {
         let (grown, now) = (steady_growth(rise, window), consumer.used.latest());
-        let (headroom, earlier) = (pool.spare + overflow, consumer.used.earlier_peak(window));
-        let fits = |size: A| headroom + now - size >= (grown + headroom) * NEARLY_GONE;
+        let (headroom, Precedent { request, usual, job, .. }) =
+            (pool.spare + overflow, consumer.precedent);
+        let known = consumer.used.earlier_peak(window).max(usual.unwrap_or_default());
         let is_within = |size: A| rise.peak <= size + grown * BEYOND_EARLIER_PEAK;
-        let was_small = earlier - (rise.peak - rise.grown) <= pool.capacity * SMALL_PEAK;
-        let is_only_peaks =
-            window.length() >= SLOW && !consumer.used.has_rising_floor(window, rise);
-        let is_ordinary = is_only_peaks
-            || (is_within(earlier)
-                && (fits(earlier) || was_small || is_within(consumer.used.usual_before(window))))
-            || consumer.expected.is_some_and(|size| is_within(size) && fits(size))
-            || consumer.job_size.is_some_and(|size| rise.peak <= size * FAR_LARGER);
-        let has_outgrown = consumer.expected.is_some_and(|size| rise.peak > size * FAR_LARGER);
+        let fits = |size: A| headroom + now - size >= (grown + headroom) * NEARLY_GONE;
+        let is_ordinary = is_within(known)
+            || request.is_some_and(|size| is_within(size) && fits(size))
+            || job.is_some_and(|size| rise.peak <= size * FAR_LARGER)
+            || (window.length() >= SLOW && !consumer.used.has_rising_floor(window, rise));
+        let has_outgrown = request.max(usual).is_some_and(|size| rise.peak > size * FAR_LARGER);
         Self {
+            is_too_large: is_within(known) && known - now > headroom,
             nature: match (is_ordinary, consumer.is_established || has_outgrown) {
                 (true, _) => Nature::Ordinary,
                 (false, true) => Nature::Credible,
@@ -109,6 +108,8 @@ impl<'a, A: Amount> Grower<'a, A> {
             threat: grown,
             rate,
             nature,
+            is_too_large: false,
+            leaked: consumer.precedent.leaked,
             is_arrival,
             is_stopped,
             limit,
@@ -150,7 +151,7 @@ pub(super) fn stream<'a, A: Amount>(
         let share = consumer.used.latest().share_of(total);
         let (grown, rate) = (grown * share, PerSecond::new(rate * share));
         let is_job =
-            consumer.job_size.is_some_and(|size| consumer.used.latest() <= size * FAR_LARGER);
+            consumer.precedent.job.is_some_and(|size| consumer.used.latest() <= size * FAR_LARGER);
         let nature = if is_job { Nature::Ordinary } else { Nature::Unknown };
         Grower { nature, is_arrival: true, ..Grower::plain(consumer, grown, rate) }
     };

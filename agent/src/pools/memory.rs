@@ -4,18 +4,13 @@
 //! Headroom is what can be taken before anybody's working set goes. `MemAvailable` is more than
 //! that, because it counts the cache that programs are running from.
 
-use std::cell::LazyCell;
-
-use rustc_hash::FxHashMap;
-
 use super::{
     pool::{Consumer, Limit, Overflow, Pool, Scope},
+    precedents::Precedents,
     swap,
 };
 use crate::{
-    history::{
-        CgroupHistory, History, Horizon, LONGEST_JOB, Lineage, NOTABLE_PAGING, NumaHistory, Series,
-    },
+    history::{CgroupHistory, History, Horizon, NOTABLE_PAGING, NumaHistory, Series},
     kinds::Resource,
     sample::{
         Memory,
@@ -148,20 +143,13 @@ fn pool<'a>(
 
 fn consumers<'a>(pool: &Pool<'a, Bytes>) -> Vec<Consumer<'a, Bytes>> {
     let history = pool.history;
-    let (now, settled) = (history.at, LazyCell::new(|| settled_by_lineage(history)));
+    let precedents = Precedents::new(history, pool.capacity);
     // What a workload has just given up is nobody's until the kernel has freed it, and so looks
     // like the root's growth.
     let is_freeing = history.just_released() > pool.capacity * NOTABLE_RELEASE;
     let workloads = pool.members().filter_map(|(index, cgroup)| {
-        let age = now.since(cgroup.last.info.born);
-        let is_new = age <= LONGEST_JOB && !cgroup.is_root();
-        // Once a workload has been seen level, its own past tells more than anybody else's.
-        let has_no_level =
-            !cgroup.is_established || (cgroup.born().is_some() && cgroup.start_up.is_none());
-        let expected = || cgroup.last.request.max(settled.get(&cgroup.lineage).copied());
         Some(Consumer {
-            expected: (is_new && has_no_level).then(expected).flatten(),
-            job_size: is_new.then(|| history.ended.job_size(age, now, pool.capacity)).flatten(),
+            precedent: precedents.of(cgroup),
             is_established: cgroup.is_established && !(cgroup.is_root() && is_freeing),
             start_up: cgroup.start_up.map(|start_up| (start_up.ended, start_up.took)),
             limit: pool.tightest_limit(index, |on| limit(history, index, on)),
@@ -176,23 +164,6 @@ fn consumers<'a>(pool: &Pool<'a, Bytes>) -> Vec<Consumer<'a, Bytes>> {
         ..Consumer::new(&history.cgroups[0], used)
     });
     workloads.chain(set_aside).collect()
-}
-
-/// The most that any workload of each lineage has needed, of those that run and those that ran.
-fn settled_by_lineage(history: &History) -> FxHashMap<Lineage, Bytes> {
-    let running = history.cgroups.iter().filter(|it| !it.last.info.role.is_group());
-    let running = running.map(|it| (it.lineage, it.settled(history.at)));
-    let mut most = FxHashMap::default();
-    for (lineage, settled) in
-        running.chain(history.ended.iter(history.at).map(|it| (it.lineage, it.settled)))
-    {
-        if let Some(settled) = settled {
-            most.entry(lineage)
-                .and_modify(|most: &mut Bytes| *most = settled.max(*most))
-                .or_insert(settled);
-        }
-    }
-    most
 }
 
 /// How far the limits of the cgroup `on` really stop the cgroup `index` beneath it.

@@ -5,15 +5,17 @@ mod all;
 mod filled;
 mod forecast;
 mod grower;
+mod limits;
 mod memory;
 mod peaks;
 mod pids;
 mod pool;
+mod precedents;
 mod recent_growth;
 mod swap;
 
 pub use all::{LONG_WINDOW, LONG_WINDOW_PERIOD, Level, Levels, Pools};
-pub use filled::{FULL, peaks_that_fill};
+pub use filled::{FULL, Filled, peaks_that_fill};
 pub use forecast::{Forecast, Outcome};
 pub use grower::{Grower, NEARLY_GONE, Nature, SLOW};
 pub use pool::{Pool, Scope};

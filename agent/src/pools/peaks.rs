@@ -26,6 +26,12 @@ const FORGOTTEN: Duration = Duration::from_secs(8 * 24 * 3600);
 /// The first may have been a leak that somebody ended.
 const ONE_OFF: f64 = 0.4;
 
+/// The top of a longer climb is this many times as high, or more, when measured from twice as far.
+const CLIMB: f64 = 1.75;
+
+/// Fine steps show only the end of an earlier leak, which can be as little as this share of it.
+const PART_OF_A_LEAK: f64 = 0.125;
+
 /// Two peaks are alike if the smaller is this share of the larger.
 const ALIKE: f64 = 0.5;
 
@@ -38,6 +44,10 @@ pub struct Peaks<A> {
     pub soon: A,
     /// Within a day. It is never less than `soon`.
     pub daily: A,
+    /// At a peak that it has had more than once.
+    pub recurring: A,
+    /// How high the highest is in all, from the level on its sides.
+    pub height: A,
 }
 
 /// One rise and fall, in base units.
@@ -55,40 +65,68 @@ pub struct Profile {
     pub levels: [f64; STEPS],
 }
 
+/// The growth in a pool that is not part of its ordinary use.
+#[derive(Default)]
+pub struct Leaks<'a, A> {
+    pub series: Vec<&'a Series<A>>,
+    /// How far the same workloads have leaked before. Peaks up to that height may be theirs.
+    pub earlier: A,
+}
+
 impl<A: Amount> Peaks<A> {
-    /// `leaks` are the parts of `used` that grow, and `room` is the headroom before they did.
-    /// Samples come every `interval`.
-    pub fn of(used: &Series<A>, leaks: &[&Series<A>], room: A, interval: Duration) -> Self {
-        let now = used.latest().as_f64() - leaks.iter().map(|it| it.latest().as_f64()).sum::<f64>();
-        let profiles: Vec<_> = Profile::all(used, leaks, interval).collect();
+    /// `room` is the headroom before the leaks began. Samples come every `interval`.
+    pub fn of(used: &Series<A>, leaks: &Leaks<A>, room: A, interval: Duration) -> Self {
+        let leaked: A = leaks.series.iter().map(|leak| leak.latest()).sum();
+        let now = used.latest().as_f64() - leaked.as_f64();
+        let profiles: Vec<_> = Profile::all(used, &leaks.series, interval).collect();
         let is_sudden = |profile: &&Profile| profile.tier.step() <= LONGEST_SUDDEN_STEP;
         let hourly = profiles.iter().rfind(is_sudden);
         let not_due = hourly.map(Profile::daily_peak_that_is_not_due).unwrap_or_default();
+        let earlier_leak = leaks.earlier.as_f64() * PART_OF_A_LEAK..leaks.earlier.as_f64() / ALIKE;
 
-        let rise = |profile: &Profile, width: usize, left_out: &[Range<Duration>]| {
-            let step = profile.tier.step();
+        // The heights of those that count, the highest first.
+        let ordinary = |profile: &Profile, width: usize, left_out: &[Range<Duration>]| {
+            let age = |peak: &Peak| profile.tier.step() * peak.ago as u32;
             let mut peaks = profile.peaks(width);
-            let overlaps = |ago: u32, ages: &Range<_>| ages.contains(&(step * ago));
-            peaks.retain(|it| !left_out.iter().any(|ages| overlaps(it.ago as u32, ages)));
-            let is_one_off = peaks.first().is_some_and(|it| it.height > room.as_f64() * ONE_OFF);
-            let aged = peaks
-                .iter()
-                .skip(is_one_off.into())
-                .map(|it| it.height * weight(step * it.ago as u32));
-            aged.reduce(f64::max).map_or(0.0, |height| profile.base(width) + height - now)
+            peaks.retain(|it| {
+                !earlier_leak.contains(&it.height)
+                    && !left_out.iter().any(|ages| ages.contains(&age(it)))
+            });
+            let mut heights: Vec<_> = peaks.iter().map(|it| it.height * weight(age(it))).collect();
+            if peaks.first().is_some_and(|it| it.height > room.as_f64() * ONE_OFF) {
+                heights[0] = heights.get(1).copied().unwrap_or(0.0);
+            }
+            heights.sort_by(|a, b| b.total_cmp(a));
+            heights
         };
-        let sudden = profiles.iter().filter(is_sudden).map(|it| rise(it, SUDDEN_STEPS, &not_due));
-        let half_day = |it: &Profile| (DAY / 2).div_duration_f64(it.tier.step()).ceil() as usize;
-        let daily = profiles.iter().map(|it| rise(it, half_day(it).min(STEPS / 4), &[]));
-        let daily = daily.fold(0.0, f64::max);
-        // Yesterday's rise counts only as part of a peak, and not if a workload came to stay. The
-        // steps fall differently on each day, so the two agree only roughly.
-        let as_yesterday =
-            hourly.map_or(0.0, Profile::rise_at_this_time_yesterday).min(daily / ALIKE);
-        let soon = sudden.fold(as_yesterday, f64::max);
-        let [as_yesterday, soon, daily] =
-            [as_yesterday, soon, daily.max(soon)].map(|it| A::new(it as u64));
-        Self { as_yesterday, soon, daily }
+        let [mut soon, mut daily, mut recurring, mut height] = [0.0; 4];
+        for profile in &profiles {
+            // A coarse step still holds what has left since it began. Its level can be above the
+            // present one only by the peaks that the finer steps show.
+            let finer_peaks = daily;
+            let base = |steps| (profile.base(steps) - now).min(finer_peaks);
+            let half_day = (DAY / 2).div_duration_f64(profile.tier.step()).ceil() as usize;
+            for width in [SUDDEN_STEPS, half_day.min(STEPS / 4)] {
+                // A broad peak rises from the lowest level of a whole cycle.
+                let (heights, base) = (ordinary(profile, width, &[]), base(2 * width));
+                height = heights.first().map_or(height, |it| it.max(height));
+                daily = heights.first().map_or(daily, |it| (base + it).max(daily));
+                recurring = heights.get(1).map_or(recurring, |it| (base + it).max(recurring));
+            }
+            if is_sudden(&profile) {
+                let heights = ordinary(profile, SUDDEN_STEPS, &not_due);
+                soon = heights.first().map_or(soon, |it| (base(SUDDEN_STEPS) + it).max(soon));
+            }
+        }
+        // Yesterday's rise counts only as part of a peak, and not if a workload came to stay.
+        let as_yesterday = hourly.zip(profiles.last()).map_or(0.0, |(hourly, week)| {
+            let base = (hourly.base(SUDDEN_STEPS) - now).min(0.0);
+            base + hourly.rise_at_this_time_yesterday(week).min(height)
+        });
+        let soon = soon.max(as_yesterday);
+        let [as_yesterday, soon, daily, recurring, height] =
+            [as_yesterday, soon, daily.max(soon), recurring, height].map(|it| A::new(it as u64));
+        Self { as_yesterday, soon, daily, recurring, height }
     }
 }
 
@@ -122,7 +160,12 @@ impl Profile {
                 &self.levels[ago + 1..STEPS.min(ago + 1 + width)],
             );
             let is_top = level > self.levels[ago - 1] && level >= self.levels[ago + 1];
-            is_top.then(|| Peak { ago, level, height: level - lowest(newer).max(lowest(older)) })
+            let height = is_top.then(|| level - lowest(newer).max(lowest(older)))?;
+            // A long climb that ends in a drop is a leak that somebody ended.
+            let earlier = self.levels.get(ago + 1..ago + 1 + 2 * width);
+            let is_far_below = |levels: &[f64]| level - lowest(levels) > height * CLIMB;
+            let is_climb = is_far_below(newer) && earlier.is_none_or(is_far_below);
+            (!is_climb).then_some(Peak { ago, level, height })
         };
         let mut tops: Vec<_> = (1..STEPS - 1).filter_map(peak).collect();
         tops.sort_by(|a, b| b.height.total_cmp(&a.height));
@@ -140,9 +183,9 @@ impl Profile {
         peaks
     }
 
-    /// The level from which a peak of that width would rise now.
-    fn base(&self, width: usize) -> f64 {
-        lowest(&self.levels[..=width])
+    /// The level from which a peak would rise now: the lowest of so many steps back.
+    fn base(&self, steps: usize) -> f64 {
+        lowest(&self.levels[..=steps])
     }
 
     fn steps_in_a_day(&self) -> usize {
@@ -161,11 +204,17 @@ impl Profile {
         if is_daily && !is_due { vec![ages(first), ages(second)] } else { Vec::new() }
     }
 
-    /// How far the level rose in this step a day ago, and did not fall again at once.
-    fn rise_at_this_time_yesterday(&self) -> f64 {
+    /// How far the level rose from its base at this time a day ago. A rise that fell again at once counts only if
+    /// `week`, a coarser profile, has its like two days ago, and not half a day to either side.
+    fn rise_at_this_time_yesterday(&self, week: &Self) -> f64 {
         let then = self.steps_in_a_day();
-        let [next, now, before] = [then - 1, then, then + 1].map(|ago| self.levels[ago]);
-        next.min(now) - before
+        let [later, next, now] = [then - 2, then - 1, then].map(|ago| self.levels[ago]);
+        let before = lowest(&self.levels[then..=then + SUDDEN_STEPS]);
+        let steps = |days: f64| (DAY.div_duration_f64(week.tier.step()) * days) as usize;
+        let around = |days: f64| week.levels[steps(days)].max(week.levels[steps(days) + 1]);
+        let brief = next.max(now) - before;
+        let is_daily = around(2.0) - around(1.5).max(around(2.5)) >= brief * ALIKE;
+        if is_daily { brief } else { next.min(now.max(later)) - before }
     }
 }
 

@@ -70,14 +70,24 @@ pub struct Consumer<'a, A> {
     pub is_established: bool,
     /// When its start-up ended and what that took, if `used` has forgotten it.
     pub start_up: Option<(Uptime, A)>,
-    /// What it asked for, or what others of its lineage have needed, if it is new.
-    pub expected: Option<A>,
-    /// How much the node's jobs take, if it is new enough to be one.
-    pub job_size: Option<A>,
+    pub precedent: Precedent<A>,
     /// The first limit inside the pool that would stop its growth.
     pub limit: Option<Limit<A>>,
     /// How much of the pool's overflow it may take, if not all.
     pub overflow_allowed: Option<A>,
+}
+
+/// What is known of how large a consumer gets, beyond its own series.
+#[derive(Clone, Copy, Default)]
+pub struct Precedent<A> {
+    /// What it asked for, while it is starting.
+    pub request: Option<A>,
+    /// What its earlier incarnations needed, and while it is starting, its siblings.
+    pub usual: Option<A>,
+    /// How much the node's jobs take, if it is new enough to be one.
+    pub job: Option<A>,
+    /// How far it or an earlier incarnation has leaked. The pool's history shows that as a peak.
+    pub leaked: A,
 }
 
 #[derive(Clone, Copy)]
@@ -132,10 +142,10 @@ impl<'a, A: Amount> Pool<'a, A> {
     }
 }
 
-impl<'a, A> Consumer<'a, A> {
+impl<'a, A: Default> Consumer<'a, A> {
     /// One that is starting, and has no limit.
     pub fn new(cgroup: &'a CgroupHistory, used: &'a Series<A>) -> Self {
-        let (set_aside, is_established, start_up, expected, job_size, limit, overflow_allowed) =
+        let (set_aside, is_established, start_up, precedent, limit, overflow_allowed) =
             Default::default();
         Self {
             cgroup,
@@ -143,8 +153,7 @@ impl<'a, A> Consumer<'a, A> {
             used,
             is_established,
             start_up,
-            expected,
-            job_size,
+            precedent,
             limit,
             overflow_allowed,
         }

@@ -10,7 +10,7 @@ use strum::EnumCount;
 
 use crate::{
     history::{
-        CgroupHistory, ColdCache, DiskHistory, Ended, EndedWorkloads, History, Lineage,
+        CgroupHistory, ColdCache, DiskHistory, Ended, EndedLeaks, EndedWorkloads, History, Lineage,
         NumaHistory, Purpose, Rate, Series, SetAsideHistory, Stalls, StartUp, TrafficRates,
     },
     sample::{
@@ -107,6 +107,9 @@ struct StoredCgroup<'a> {
     dirty: StoredRate,
     #[n(14)]
     subtree_threads: Option<StoredSeries<'a>>,
+    /// How many, when the last one ended, its size, and the peak before it.
+    #[n(15)]
+    ended_leaks: Option<(u8, Uptime, Bytes, Bytes)>,
 }
 
 #[derive(Encode, Decode)]
@@ -248,6 +251,9 @@ impl<'a> From<&'a CgroupHistory> for StoredCgroup<'a> {
             memory_stalled: it.stalls.memory.into(),
             start_up: it.start_up.map(|StartUp { ended, took }| (ended, took)),
             cold_mapped: it.cold_cache.mapped,
+            ended_leaks: Some(it.ended_leaks)
+                .filter(|it| it.count > 0)
+                .map(|it| (it.count, it.at, it.size, it.level_before)),
             dirty: it.dirty.into(),
         }
     }
@@ -265,6 +271,10 @@ impl From<StoredCgroup<'_>> for CgroupHistory {
             subtree_threads: load(it.subtree_threads),
             is_established: it.is_established,
             start_up: it.start_up.map(|(ended, took)| StartUp { ended, took }),
+            ended_leaks: it
+                .ended_leaks
+                .map(|(count, at, size, level_before)| EndedLeaks { count, at, size, level_before })
+                .unwrap_or_default(),
             cold_cache: ColdCache { active: it.cold_active, mapped: it.cold_mapped },
             stalls: Stalls {
                 rates: it.rates.map(Rate::from),

@@ -35,7 +35,8 @@ fn next_step(incident: &Incident, finding: &Finding) -> String {
     let daemon = incident.present.culprit.as_ref().and_then(|state| state.daemon.as_deref());
     match (&finding.facts, daemon) {
         (Facts::Trend(trend), _) if incident.severity == Severity::Info => wait(incident, trend).to_owned(),
-        (Facts::Undersized { scope, .. }, _) => make_room(scope).to_owned(),
+        (Facts::Undersized { scope, .. }, _) if incident.culprit.is_none() => make_room(scope).to_owned(),
+        (Facts::Undersized { .. }, _) => to_free(incident, finding),
         (Facts::Trend(Trend { set_aside: Some(purpose), .. }), _)
         | (Facts::Thrash { set_aside: Some(purpose), .. }, _) => match purpose {
             Purpose::HugePages => "If the pool is not meant to be this large, lower vm.nr_hugepages. If it is, move workloads off the node.",
@@ -84,7 +85,7 @@ fn next_step(incident: &Incident, finding: &Finding) -> String {
 /// For growth that is only `info`.
 fn wait(incident: &Incident, trend: &Trend) -> &'static str {
     let is_starting = incident.present.culprit.as_ref().is_some_and(|state| state.is_starting);
-    match trend.time_to_stall {
+    match trend.time_to_stall.or(trend.peak.map(|(_, time)| time)) {
         None if trend.is_only_throttled => {
             "No action yet. memory.high never kills, so a leak would crawl on; memory.max would end it."
         }

@@ -1,6 +1,7 @@
 //! What a stored history of memory use cannot show.
 
 use super::phrases::counted;
+use crate::sample::units::Bytes;
 
 /// What sets one history apart from another.
 pub struct Coverage<'a> {
@@ -8,6 +9,8 @@ pub struct Coverage<'a> {
     pub may_count_cache: bool,
     /// The user gave the capacity, so nothing was read of the node itself.
     pub has_fixed_capacity: bool,
+    /// The most that any node held, if that is so little of its memory that a unit may be missing.
+    pub tiny_peak: Option<Bytes>,
     pub nodes_without_capacity: &'a [String],
 }
 
@@ -30,5 +33,8 @@ pub fn limits(coverage: &Coverage) -> Vec<String> {
         let nodes = counted(coverage.nodes_without_capacity.len(), "node");
         format!("{nodes}, such as {first}, for which no series tells the capacity. Give --memory.")
     });
-    limits.into_iter().map(str::to_owned).chain(left_out).collect()
+    let unit = coverage.tiny_peak.map(|peak| {
+        format!("Anything, if its sizes are not in bytes: no node ever held more than {peak}. Give the figures a unit, such as MiB.")
+    });
+    limits.into_iter().map(str::to_owned).chain(left_out).chain(unit).collect()
 }

@@ -17,10 +17,22 @@ pub fn summary(incident: &Incident) -> String {
             pool(scope),
             who("something")
         ),
-        Facts::Undersized { scope, capacity, headroom, peak } => format!(
-            "{} is too small for its workloads, and no leak is seen: their ordinary peaks have filled its {capacity} more than once. It has {headroom} of headroom now, and a peak can take {peak}.",
-            pool(scope)
-        ),
+        Facts::Undersized { scope, capacity, headroom, peak, is_proven } => {
+            let trouble = match (is_proven, &incident.culprit) {
+                (true, _) => format!(
+                    "is too small for its workloads, and no leak is seen: their ordinary peaks have filled its {capacity} more than once"
+                ),
+                (false, Some(culprit)) => format!(
+                    "no longer has room for its workloads' ordinary peaks, after {} grew",
+                    culprit.workload
+                ),
+                (false, None) => "no longer has room for its workloads' ordinary peaks".to_owned(),
+            };
+            format!(
+                "{} {trouble}. It has {headroom} of headroom now, and its use rises by up to {peak} at a peak.",
+                pool(scope)
+            )
+        }
         Facts::Thrash { scope, stalled, paging_in, took, set_aside: purpose, spare } => {
             let who = purpose.map_or_else(|| who("something"), set_aside);
             let cause = took.map(|took| format!(" after {who} took {took}")).unwrap_or_default();
@@ -118,7 +130,17 @@ fn trend(incident: &Incident, trend: &Trend) -> String {
         ),
     };
     let (pool, headroom) = (pool(&trend.scope), trend.headroom);
+    let peak = trend.peak.map(|(peak, time)| {
+        let when =
+            if time.is_zero() { "now".to_owned() } else { format!("in about {}", Roughly(time)) };
+        format!(" An ordinary peak of {peak} would stall it {when}.")
+    });
     let Some(time) = trend.time_to_stall else {
+        if let Some(peak) = peak {
+            return format!(
+                "{growth}; its limit is too high for {pool}, which has {headroom} of headroom left.{peak}"
+            );
+        }
         let limit = if trend.is_only_throttled {
             "memory.high will slow it"
         } else {
@@ -146,11 +168,6 @@ fn trend(incident: &Incident, trend: &Trend) -> String {
             "the memory that goes to swap is in use"
         };
         format!(", or in {} if {case}", Roughly(other))
-    });
-    let peak = trend.peak.map(|(peak, time)| {
-        let when =
-            if time.is_zero() { "now".to_owned() } else { format!("in about {}", Roughly(time)) };
-        format!(" An ordinary peak of {peak} would stall it {when}.")
     });
     let (otherwise, peak) = (otherwise.unwrap_or_default(), peak.unwrap_or_default());
     format!("{growth}; {pool} has {left} in about {}{otherwise}.{peak}", Roughly(time))

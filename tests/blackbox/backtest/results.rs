@@ -49,6 +49,14 @@ fn a_leak_is_warned_of_and_set_against_the_stall_and_node_mixin() {
 }
 
 #[test]
+fn sizes_that_have_lost_their_unit_are_no_silent_all_clear() {
+    let is_told = |rows: &[Row]| stdout(&mut backtest(plain(rows), &[]).1).contains("not in bytes");
+    let in_mib: Vec<_> =
+        leak().into_iter().map(|row| Row { held: row.held >> 20, ..row }).collect();
+    assert!(is_told(&in_mib) && !is_told(&leak()));
+}
+
+#[test]
 fn each_node_has_its_own_warnings_however_many_run_at_a_time() {
     let text = fleet(&[("c", leak()), ("a", calm()), ("b", leak())]);
     let all = report(&text, &["--jobs", "3"]);

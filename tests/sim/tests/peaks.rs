@@ -15,18 +15,35 @@ struct Outcome {
     last: Vec<Warning>,
 }
 
-/// `mib` gives what `/leak`, `/other` and `/rest` hold at each second. One that holds nothing has left.
+/// `mib` gives what `/leak`, `/other` and `/rest` hold at each second. One that holds nothing does not run.
 fn play(interval: u64, seconds: u64, mib: impl Fn(u64) -> [u64; 3]) -> Outcome {
+    play_limited(None, interval, seconds, mib)
+}
+
+fn play_limited(
+    limit: Option<u64>,
+    interval: u64,
+    seconds: u64,
+    mib: impl Fn(u64) -> [u64; 3],
+) -> Outcome {
     let mut node = Script::new(&["/leak", "/other", "/rest"]);
+    node.cgroup("leak").limit = limit.map(Bytes::mib);
     node.interval = interval;
     let mut outcome =
         Outcome { news: Vec::new(), condition_from: None, full_at: None, last: Vec::new() };
+    if mib(0)[1] == 0 {
+        node.remove("other");
+    }
     for second in (0..seconds).step_by(interval as usize) {
         let (before, now) = (mib(second.saturating_sub(interval)), mib(second));
         for ((name, before), now) in ["leak", "other", "rest"].into_iter().zip(before).zip(now) {
             match (before, now) {
                 (0, 0) => {}
                 (_, 0) => node.remove(name),
+                (0, _) => {
+                    node.add(&format!("/{name}"));
+                    node.own(name).anon = Bytes::mib(now);
+                }
                 _ => node.own(name).anon = Bytes::mib(now),
             }
         }
@@ -144,4 +161,63 @@ fn a_node_that_is_too_small_has_one_warning_no_culprit_and_a_page_for_each_outag
         assert!(page.summary.raw().contains("too small"), "{page:?}");
     }
     assert_eq!(outcome.last, []);
+}
+
+/// From 02:00 to 03:00, of which it loads for ten minutes.
+fn nightly_job(second: u64, mib: u64) -> u64 {
+    let time = second % DAY;
+    if (2 * HOUR..3 * HOUR).contains(&time) {
+        mib * (time - 2 * HOUR + 60).min(600) / 600
+    } else {
+        0
+    }
+}
+
+fn daily_wave(second: u64, mib: u64) -> u64 {
+    1 + mib - (second % DAY).abs_diff(DAY / 2) * mib / (DAY / 2)
+}
+
+#[test]
+fn a_peak_of_most_of_the_headroom_is_news_only_on_its_first_day() {
+    for peak in [nightly_job, daily_wave] {
+        let outcome = play(60, 10 * DAY, |second| [100, peak(second, 3500), 3996]);
+        assert!(outcome.news.iter().all(|(at, _)| *at < DAY), "{:#?}", outcome.news);
+    }
+}
+
+#[test]
+fn the_leak_is_paged_for_although_a_large_wave_or_job_ends_it() {
+    for peak in [nightly_job, daily_wave] {
+        let mib = |second| [leak(second, 70), peak(second, 1700), 3996];
+        let stall = play(60, 7 * DAY, mib).full_at.unwrap();
+        let outcome = play(60, stall, mib);
+        let said: Vec<_> =
+            outcome.news.iter().map(|(_, it)| (it.severity, it.culprit_label())).collect();
+        assert_eq!(said, [Severity::Warning, Severity::Critical].map(|it| (it, Some("/leak"))));
+        assert!(stall - first(&outcome, Severity::Critical) >= 300);
+    }
+}
+
+#[test]
+fn a_limit_makes_a_leak_safe_only_if_it_leaves_room_for_the_others_peaks() {
+    let play = |limit| {
+        play_limited(Some(limit), 60, 6 * DAY, move |second| {
+            [leak(second, 60).min(limit), nightly_job(second, 1600), 3996]
+        })
+    };
+    assert_eq!(play(2200).news, []);
+    let outcome = play(3000);
+    assert!(outcome.news.iter().all(|(_, it)| it.culprit_label() != Some("/other")));
+    let (at, warning) = &outcome.news[0];
+    assert!(warning.summary.raw().contains("its limit is too high"), "{warning:?}");
+    assert!(outcome.full_at.unwrap() - at > 12 * HOUR);
+}
+
+#[test]
+fn a_leak_that_is_restarted_in_its_cgroup_is_warned_of_as_early_the_second_time() {
+    let mib = |second: u64| [100 + second.saturating_sub(DAY) % (20 * HOUR) * 4096 / DAY, 1, 3995];
+    let outcome = play(60, DAY + 39 * HOUR, mib);
+    let [(first, _), (second, again)] = &outcome.news[..] else { panic!("{:#?}", outcome.news) };
+    assert!((second - first).abs_diff(20 * HOUR) < HOUR, "{first} {second}");
+    assert!(!again.summary.raw().contains("ordinary peak"), "{again:?}");
 }
