@@ -43,5 +43,9 @@ pub fn run(options: &Options) -> Result<()> {
 
     ignored("guests").args(["--nocapture", "--test-threads=3", "--skip", TRUTH]).run()?;
     ignored("guests").args(["--nocapture", TRUTH]).run()?;
-    cluster::run(&cluster::Options::default())
+    cluster::run(&cluster::Options::default())?;
+    if options.slow {
+        foreshock_cluster::drills::backtest::run(&unpacked.path().join("foreshock"))?;
+    }
+    Ok(())
 }
