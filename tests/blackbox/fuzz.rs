@@ -11,10 +11,7 @@ use std::{
 use fastrand::Rng;
 use foreshock::{engine::Engine, outputs::metrics, snapshot::Snapshots};
 
-use crate::{
-    host::Host,
-    oddities::{Reader, centos_7},
-};
+use crate::{host::Host, oddities::centos_7, reader::Reader};
 
 const WORKERS: [&str; 6] =
     ["cgroup-stats", "daemons", "names", "swap-files", "threads", "wait-sites"];

@@ -164,7 +164,7 @@ fn a_report_shows_the_culprit_at_its_worst_and_not_after_the_recovery() {
 
 #[test]
 fn every_scenarios_report_has_the_verdict_that_it_earns() {
-    use foreshock_lab::catalogue::{self, Expect};
+    use foreshock_lab::{catalogue, scenario::Expect};
     for (name, _) in catalogue::ALL {
         let page = report(name, &[]);
         let is_right = match catalogue::find(name, 0).unwrap().expect {

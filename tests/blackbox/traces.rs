@@ -3,7 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use foreshock_lab::catalogue::{self, Expect, Pace};
+use foreshock_lab::{
+    catalogue,
+    scenario::{Expect, Pace},
+};
 use serde_json::Value;
 
 use crate::recording::{replay, trace};

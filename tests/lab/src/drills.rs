@@ -6,10 +6,11 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::{
-    catalogue::{self, Expect},
+    catalogue,
     judge::judge,
     machine::{Image, Setup},
     plan::{Fault, Plan},
+    scenario::Expect,
     scrape::{self, Metrics},
     tools::Binaries,
     wait::eventually,

@@ -10,10 +10,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    catalogue::{self, Advice, Expect, Pace},
+    catalogue,
     machine::{Image, Setup},
     peers,
     plan::{Plan, Workload},
+    scenario::{Advice, Expect, Pace},
     tools::Binaries,
     watch::{self, Extent, Observed, Warning},
 };

@@ -10,6 +10,7 @@ pub mod peers;
 pub mod plan;
 pub mod ports;
 pub mod process;
+pub mod scenario;
 pub mod scoreboard;
 pub mod scrape;
 pub mod tools;

@@ -12,11 +12,12 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    catalogue::{self, Expect, Pace},
+    catalogue,
     judge::{self, Verdict},
     machine::Setup,
     peers,
     plan::{Load, Work},
+    scenario::{Expect, Pace},
     tools::{self, Binaries},
     watch::Extent,
 };

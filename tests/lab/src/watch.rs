@@ -10,10 +10,10 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    catalogue::{Expect, Pace},
     machine::Guest,
     peers::Reading,
     plan::Signal,
+    scenario::{Expect, Pace},
     scrape,
 };
 
