@@ -114,8 +114,7 @@ fn examine(pool: &Pool<Bytes>) -> Option<Finding> {
     let severity = severity?;
 
     // If a large workload has just ended, that was the likely cause. Those who are left are not.
-    let has_ended = pool.history.just_released() > pool.capacity * NOTHING_SPARE;
-    let growth = if has_ended { Vec::new() } else { recent_growth(pool) };
+    let growth = if pool.is_freeing() { Vec::new() } else { recent_growth(pool) };
     let set_aside = set_aside_for(growth.iter().map(|it| (it.set_aside, it.lately)));
     let blame = Blame::of_growth(pool.history, &growth);
     let took = (!growth.is_empty()).then(|| blame.taken(&growth));

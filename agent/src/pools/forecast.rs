@@ -67,9 +67,9 @@ pub struct Outcome<A> {
 }
 
 impl<'a, A: Amount> Forecast<'a, A> {
-    /// One for each window up to `longest` in which the pool is being used up. Swap helps only if the memory that
-    /// goes there is idle, and nothing tells that beforehand. So where there is an overflow, a
-    /// second forecast may do without it.
+    /// One for each window up to `longest` in which the pool is being used up. Swap helps only if
+    /// the memory that goes there is idle, and nothing tells that beforehand. So where there is an
+    /// overflow, a second forecast may do without it.
     pub fn all(pool: &Pool<'a, A>, longest: Duration) -> Vec<Self> {
         let consumers = LazyCell::new(|| pool.consumers());
         let mut all = Vec::new();

@@ -72,14 +72,14 @@ impl<'a, A: Amount> Grower<'a, A> {
         overflow: A,
     ) -> Self {
         let (grown, now) = (steady_growth(rise, window), consumer.used.latest());
-        let (headroom, Precedent { request, usual, job, .. }) =
+        let (headroom, Precedent { request, usual, .. }) =
             (pool.spare + overflow, consumer.precedent);
         let known = consumer.used.earlier_peak(window).max(usual.unwrap_or_default());
         let is_within = |size: A| rise.peak <= size + grown * BEYOND_EARLIER_PEAK;
         let fits = |size: A| headroom + now - size >= (grown + headroom) * NEARLY_GONE;
         let is_ordinary = is_within(known)
             || request.is_some_and(|size| is_within(size) && fits(size))
-            || job.is_some_and(|size| rise.peak <= size * FAR_LARGER)
+            || is_like_a_job(consumer, rise.peak)
             || (window.length() >= SLOW && !consumer.used.has_rising_floor(window, rise));
         let has_outgrown = request.max(usual).is_some_and(|size| rise.peak > size * FAR_LARGER);
         Self {
@@ -117,6 +117,10 @@ impl<'a, A: Amount> Grower<'a, A> {
     }
 }
 
+fn is_like_a_job<A: Amount>(consumer: &Consumer<A>, size: A) -> bool {
+    consumer.precedent.job.is_some_and(|job| size <= job * FAR_LARGER)
+}
+
 /// Growth that the present rate accounts for. An old step before a slow creep is left out.
 pub(super) fn steady_growth<A: Amount>(rise: &Rise<A>, window: Window) -> A {
     rise.grown.min(A::new((rise.rate.0 * window.length().as_secs_f64() * SLACK) as u64))
@@ -150,8 +154,7 @@ pub(super) fn stream<'a, A: Amount>(
     let grower = |(_, consumer): &(_, &Consumer<'a, A>)| {
         let share = consumer.used.latest().share_of(total);
         let (grown, rate) = (grown * share, PerSecond::new(rate * share));
-        let is_job =
-            consumer.precedent.job.is_some_and(|size| consumer.used.latest() <= size * FAR_LARGER);
+        let is_job = is_like_a_job(consumer, consumer.used.latest());
         let nature = if is_job { Nature::Ordinary } else { Nature::Unknown };
         Grower { nature, is_arrival: true, ..Grower::plain(consumer, grown, rate) }
     };

@@ -39,9 +39,6 @@ const THROTTLED_PER_THREAD: Bytes = Bytes::kib(128 * 600);
 /// since kswapd keeps it about there. A guess.
 const NEAR_RESERVE: f64 = 2.0;
 
-/// A guess at the share of a pool that takes the kernel more than a moment to free.
-const NOTABLE_RELEASE: f64 = 0.05;
-
 /// The memory of a pool that is not held, by how it can be had.
 struct Unheld {
     free: Bytes,
@@ -146,7 +143,7 @@ fn consumers<'a>(pool: &Pool<'a, Bytes>) -> Vec<Consumer<'a, Bytes>> {
     let precedents = Precedents::new(history, pool.capacity);
     // What a workload has just given up is nobody's until the kernel has freed it, and so looks
     // like the root's growth.
-    let is_freeing = history.just_released() > pool.capacity * NOTABLE_RELEASE;
+    let is_freeing = pool.is_freeing();
     let workloads = pool.members().filter_map(|(index, cgroup)| {
         Some(Consumer {
             precedent: precedents.of(cgroup),

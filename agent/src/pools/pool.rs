@@ -7,9 +7,12 @@ use crate::{
     kinds::Resource,
     sample::{
         Role, Workload,
-        units::{Amount, PerSecond, Uptime},
+        units::{Amount, Bytes, PerSecond, Uptime},
     },
 };
+
+/// A guess at the share of a pool that takes the kernel more than a moment to free.
+const NOTABLE_RELEASE: f64 = 0.05;
 
 /// What bounds a pool.
 #[derive(Clone, Debug, PartialEq)]
@@ -139,6 +142,13 @@ impl<'a, A: Amount> Pool<'a, A> {
     ) -> Option<Limit<A>> {
         let inside = self.history.ancestors(index).take_while(|&(on, _)| on != self.top);
         inside.filter_map(|(on, _)| limit(on)).min_by_key(|limit| limit.room)
+    }
+}
+
+impl Pool<'_, Bytes> {
+    /// Whether workloads have just given up much of it, which the kernel may still be freeing.
+    pub fn is_freeing(&self) -> bool {
+        self.history.just_released() > self.capacity * NOTABLE_RELEASE
     }
 }
 

@@ -29,8 +29,7 @@ pub fn advice(incident: &Incident) -> String {
 }
 
 fn next_step(incident: &Incident, finding: &Finding) -> String {
-    // Nobody can stop or limit the root cgroup.
-    let is_root = sole_suspect(incident).is_some_and(|suspect| suspect.workload.is_root());
+    let is_root = blames_root(incident);
     let who = subject(incident).filter(|_| !is_root).unwrap_or("the source of the load".to_owned());
     let daemon = incident.present.culprit.as_ref().and_then(|state| state.daemon.as_deref());
     match (&finding.facts, daemon) {
@@ -82,6 +81,11 @@ fn next_step(incident: &Incident, finding: &Finding) -> String {
     }
 }
 
+/// Nobody can stop or limit the root cgroup.
+fn blames_root(incident: &Incident) -> bool {
+    sole_suspect(incident).is_some_and(|suspect| suspect.workload.is_root())
+}
+
 /// For growth that is only `info`.
 fn wait(incident: &Incident, trend: &Trend) -> &'static str {
     let is_starting = incident.present.culprit.as_ref().is_some_and(|state| state.is_starting);
@@ -126,7 +130,7 @@ fn raise_limits(who: &str, count: usize) -> String {
 fn to_free(incident: &Incident, finding: &Finding) -> String {
     let is_memory = incident.kind.family() == Family::Memory;
     let Some(culprit) = incident.culprit.as_ref().map(|culprit| &*culprit.workload) else {
-        let is_root = sole_suspect(incident).is_some_and(|suspect| suspect.workload.is_root());
+        let is_root = blames_root(incident);
         return match (is_memory, is_root, incident.blame.shares.is_empty()) {
             (true, true, _) if incident.present.is_blind_to_workloads => "Find the process that grows (ps -eo rss,pid,comm --sort=-rss), and restart it. If none does, look at tmpfs and /proc/slabinfo. foreshock doctor says why the agent sees no workloads.",
             (true, true, _) => "No cgroup owns this memory, so no limit will stop it. Move workloads off the node, then look at /proc/slabinfo, at drivers (a GPU's, ZFS, a balloon) and at the processes in the root cgroup.",
